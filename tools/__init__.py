@@ -1,0 +1,1 @@
+"""Development tools: the model zoo, the benchmark and the linter."""

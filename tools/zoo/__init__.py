@@ -1,0 +1,1 @@
+"""Real models with seeded inputs, for tests and benchmarks, cached outside the checkout."""
