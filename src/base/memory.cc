@@ -1,0 +1,37 @@
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr size_t kHugePage = size_t{2} << 20;
+
+size_t PhysicalMemory() {
+  static const size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
+  return bytes;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
+  const bool huge = bytes >= kHugePage;
+  void* block = nullptr;
+  // The kernel would grant more than it has, and kill the process when the pages are touched.
+  if (bytes > PhysicalMemory() ||
+      posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0) {
+    throw Error(ErrorKind::kLimit,
+                Format("cannot allocate {} of memory", FormatBytes(static_cast<double>(bytes))),
+                "use smaller inputs, or check the sizes that the model computes");
+  }
+  if (huge) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(block), [](std::byte* owned) { std::free(owned); }};
+}
+
+}  // namespace tensorsan

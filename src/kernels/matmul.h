@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "kernels/epilogue.h"
+#include "kernels/kernel.h"
+
+namespace tensorsan::kernels {
+
+// Weights rearranged for one instruction set. They serve every input shape.
+class PackedWeights;
+using PackedWeightsPtr = std::shared_ptr<const PackedWeights>;
+
+// C[..., m, n] = A[..., m, k] x B[..., k, n], in float32. Any size may be zero.
+struct MatMulShape {
+  Extents a_batch;  // The two batches broadcast against each other.
+  Extents b_batch;
+  int64_t m = 0;
+  int64_t n = 0;
+  int64_t k = 0;
+  bool transpose_a = false;  // A is stored as [..., k, m].
+  bool transpose_b = false;  // B is stored as [..., n, k].
+};
+
+// Packs a B that has no batch. `b` need not be aligned.
+PackedWeightsPtr PackMatMulWeights(Isa isa, const void* b, int64_t k, int64_t n, bool transpose_b,
+                                   Workers& workers);
+
+// The inputs are A and B, then the epilogue's. B is not read if `packed_b` is given.
+KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue);
+
+}  // namespace tensorsan::kernels
