@@ -20,6 +20,8 @@ import pytest
 from tools import paths
 from tools.outputs import read_outputs
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # The sanitizers exit with 1 by default, which would pass for a finding.
 SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "exitcode=99",

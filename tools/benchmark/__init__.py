@@ -1,0 +1,1 @@
+"""Latency of tensorsan and its peers on the zoo."""

@@ -1,0 +1,50 @@
+"""ONNX Runtime and OpenVINO behind one signature, with their telemetry off."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from tools.outputs import Tensors
+
+Inference = Callable[[], Tensors]
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def load_onnxruntime(model: Path, feeds: Tensors, threads: int = 1) -> Inference:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return lambda: dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def load_openvino(model: Path, feeds: Tensors, threads: int = 1) -> Inference:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses a stub.
+    import openvino
+
+    core = openvino.Core()
+    graph = core.read_model(model)
+    # It is at its fastest when it knows the shapes.
+    graph.reshape({name: openvino.PartialShape(list(value.shape)) for name, value in feeds.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+    }
+    compiled = core.compile_model(graph, "CPU", settings)
+    request = compiled.create_infer_request()
+    names = [(name, port) for port in compiled.outputs for name in port.get_names()]
+
+    def infer() -> Tensors:
+        results = request.infer(feeds, share_inputs=True, share_outputs=True)
+        return {name: results[port] for name, port in names}
+
+    return infer
+
+
+PEERS = {"onnxruntime": load_onnxruntime, "openvino": load_openvino}
