@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/conv_methods.h"
+
+namespace tensorsan::kernels {
+namespace {
+
+alignas(kCacheLine) constexpr std::array<float, kMaxBlockDepth> kZeros{};
+
+bool IsInside(int64_t position, const WindowAxis& axis) { return position >= 0 && position < axis.input; }
+
+bool IsIdentity(const WindowAxis& axis) {
+  return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+}
+
+class DirectConv final : public Kernel {
+ public:
+  DirectConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
+      : loops_(loops),
+        shape_(shape),
+        inputs_(shape.input_channels / shape.groups),
+        outputs_(shape.output_channels / shape.groups),
+        group_size_(PackedSize(loops, TapCount(shape.window) * inputs_, outputs_)),
+        pointwise_(IsIdentity(shape.window.height) && IsIdentity(shape.window.width)),
+        weights_(std::move(weights)),
+        packed_(weights_->DataFor(loops, shape.groups * group_size_)),
+        program_(loops, epilogue, OutputShape(shape), {.first_input = 1, .with_finish = true}) {}
+
+  std::string_view name() const override { return pointwise_ ? "conv-pointwise" : "conv-direct"; }
+
+  void Run(const Call& call) const override {
+    if (program_.rows() == 0) return;
+    const int64_t stride = shape_.input_channels;
+    const GemmShape gemm = WindowRows(shape_.window, nullptr, inputs_, stride).ShapeFor(outputs_);
+    const auto run = [&](const GemmTask& task, const GemmTask& next, std::byte* scratch) {
+      const int64_t group = task.product;
+      const DenseRows pixels = {FloatInput(call, 0) + group * inputs_, stride};
+      const WindowRows windows(shape_.window, pixels.data, inputs_, stride);
+      Multiply(loops_, gemm,
+               {.a = pointwise_ ? LocateRows(pixels) : LocateRows(windows),
+                .packed_b = packed_ + group * group_size_,
+                .next_b = packed_ + next.product * group_size_ + next.columns.begin * gemm.k(),
+                .c = FloatOutput(call) + group * outputs_,
+                .c_stride = shape_.output_channels,
+                .program = &program_,
+                .call = &call,
+                .first_column = group * outputs_},
+               task, scratch);
+    };
+    ForEachGemmTask(loops_, call.workers, shape_.groups, gemm, run);
+  }
+
+ private:
+  const Loops& loops_;
+  ConvShape shape_;
+  int64_t inputs_;  // These three are per group.
+  int64_t outputs_;
+  int64_t group_size_;
+  bool pointwise_;
+  PackedWeightsPtr weights_;
+  const float* packed_;
+  Program program_;
+};
+
+}  // namespace
+
+WindowRows::WindowRows(const Window& window, const float* image, int64_t channels, int64_t pixel_stride)
+    : window_(window),
+      image_(image),
+      channels_(channels),
+      pixel_stride_(pixel_stride),
+      whole_lines_(channels == pixel_stride && channels <= 32 && window.width.dilation == 1 &&
+                   channels * window.width.kernel <= kMaxBlockDepth) {}
+
+GemmShape WindowRows::ShapeFor(int64_t n) const {
+  const int64_t m = window_.batch * window_.height.output * window_.width.output;
+  if (whole_lines_) return {m, n, window_.height.kernel, window_.width.kernel * channels_};
+  return {m, n, TapCount(window_), channels_};
+}
+
+void WindowRows::operator()(Range rows, const DepthBlock& block, const float** pointers, float* patch) const {
+  const auto& [batch, height, width] = window_;
+  const int64_t line = rows.begin / width.output;
+  int64_t x = rows.begin % width.output;
+  int64_t y = line % height.output;
+  int64_t item = line / height.output;
+  for (int64_t r = 0; r < rows.size(); ++r) {
+    const float* image = image_ + item * height.input * width.input * pixel_stride_;
+    const int64_t top = y * height.stride - height.pad_before;
+    const int64_t left = x * width.stride - width.pad_before;
+    if (whole_lines_) {
+      LocateLines(image, top, left, block, pointers + r, patch + r * kMaxBlockDepth);
+    } else {
+      LocateTaps(image, top, left, block, pointers + r);
+    }
+    if (++x < width.output) continue;
+    x = 0;
+    if (++y < height.output) continue;
+    y = 0;
+    ++item;
+  }
+}
+
+void WindowRows::LocateTaps(const float* image, int64_t top, int64_t left, const DepthBlock& block,
+                            const float** pointers) const {
+  const WindowAxis height = window_.height;
+  const WindowAxis width = window_.width;
+  ForEachLine(block.segments, width.kernel, [&](int64_t tap_row, Range taps) {
+    const int64_t y = top + tap_row * height.dilation;
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap, pointers += kTileRows) {
+      const int64_t x = left + tap * width.dilation;
+      *pointers = IsInside(y, height) && IsInside(x, width)
+                      ? image + (y * width.input + x) * pixel_stride_ + block.part.begin
+                      : kZeros.data();
+    }
+  });
+}
+
+void WindowRows::LocateLines(const float* image, int64_t top, int64_t left, const DepthBlock& block,
+                             const float** pointers, float* patch) const {
+  const WindowAxis height = window_.height;
+  const WindowAxis width = window_.width;
+  const Range inside = {std::max<int64_t>(left, 0), std::min(left + width.kernel, width.input)};
+  const int64_t length = block.part.size();
+  for (int64_t tap_row = block.segments.begin; tap_row < block.segments.end;
+       ++tap_row, pointers += kTileRows) {
+    const int64_t y = top + tap_row * height.dilation;
+    if (!IsInside(y, height) || inside.size() <= 0) {
+      *pointers = kZeros.data();
+      continue;
+    }
+    *pointers = image + (y * width.input + inside.begin) * channels_;
+    if (inside.size() == width.kernel) continue;
+    std::fill_n(patch, length, 0.0f);
+    std::copy_n(*pointers, inside.size() * channels_, patch + (inside.begin - left) * channels_);
+    *pointers = patch;
+    patch += length;
+  }
+}
+
+// ONNX has [output][input][tap]; k runs over [tap][input].
+PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const ConvShape& shape,
+                                Workers& workers) {
+  const int64_t taps = TapCount(shape.window);
+  const int64_t inputs = shape.input_channels / shape.groups;
+  const int64_t outputs = shape.output_channels / shape.groups;
+  const int64_t k = taps * inputs;
+  const int64_t group_size = PackedSize(loops, k, outputs);
+  auto packed =
+      std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, shape.groups * group_size);
+  const StridedMatrix all = DenseMatrix(weights, k, shape.output_channels, /*transposed=*/true);
+  ForEachPanel(loops, workers, shape.groups, k, outputs, [&](int64_t group, Range columns) {
+    float* panel = packed->data() + group * group_size + columns.begin * k;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const StridedMatrix source = {all.From(tap, group * outputs + columns.begin).data, taps, k};
+      PackPanel(loops, source, inputs, columns.size(),
+                panel + tap * PackedSize(loops, inputs, columns.size()));
+    }
+  });
+  return packed;
+}
+
+KernelPtr MakeDirectConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,
+                         const Epilogue& epilogue) {
+  return std::make_unique<DirectConv>(loops, shape, std::move(weights), epilogue);
+}
+
+}  // namespace tensorsan::kernels

@@ -1,0 +1,145 @@
+#include "kernels/matmul.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "kernels/broadcast.h"
+#include "kernels/gemm.h"
+
+namespace tensorsan::kernels {
+namespace {
+
+// Locates the rows of an A that is stored as [k, m], by gathering them.
+struct TransposedRows {
+  const Loops& loops;
+  const float* data;
+  int64_t m;
+
+  void operator()(Range rows, const DepthBlock& block, const float** pointers, float* patch) const {
+    const int64_t length = block.part.size();
+    loops.transpose(reinterpret_cast<const std::byte*>(data + block.part.begin * m + rows.begin), m, length,
+                    rows.size(), reinterpret_cast<std::byte*>(patch), length);
+    for (int64_t r = 0; r < rows.size(); ++r) pointers[r] = patch + r * length;
+  }
+};
+
+Extents OutputShape(const MatMulShape& shape) {
+  Extents output = BroadcastShape(shape.a_batch, shape.b_batch);
+  output.insert(output.end(), {shape.m, shape.n});
+  return output;
+}
+
+// Matrices that share one B are one tall matrix.
+MatMulShape Simplify(MatMulShape shape) {
+  if (shape.m == 1) shape.transpose_a = false;
+  if (ElementCount(OutputShape(shape)) == 0) return {.n = shape.n, .k = shape.k};
+  while (!shape.transpose_a && !shape.a_batch.empty() &&
+         (shape.b_batch.empty() || shape.b_batch.back() == 1)) {
+    shape.m *= shape.a_batch.back();
+    shape.a_batch.pop_back();
+    if (!shape.b_batch.empty()) shape.b_batch.pop_back();
+  }
+  return shape;
+}
+
+class MatMul final : public Kernel {
+ public:
+  MatMul(const Loops& loops, const MatMulShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
+      : loops_(loops),
+        shape_(Simplify(shape)),
+        batch_(BroadcastShape(shape_.a_batch, shape_.b_batch)),
+        a_index_(batch_, BroadcastStrides(shape_.a_batch, batch_)),
+        b_index_(batch_, BroadcastStrides(shape_.b_batch, batch_)),
+        weights_(std::move(weights)),
+        packed_(weights_ ? weights_->DataFor(loops, PackedSize(loops, shape.k, shape.n)) : nullptr),
+        program_(loops, epilogue, OutputShape(shape), {.first_input = 2, .with_finish = !is_vector()}) {}
+
+  std::string_view name() const override {
+    return is_vector() ? "matmul-vector" : weights_ ? "matmul-packed" : "matmul";
+  }
+
+  void Run(const Call& call) const override { is_vector() ? RunVector(call) : RunBlocked(call); }
+
+ private:
+  // One row would use a packed B just once, so it reads B where it lies.
+  bool is_vector() const { return shape_.m == 1 && shape_.k > 0 && !weights_; }
+
+  const float* A(const Call& call, int64_t product) const {
+    return FloatInput(call, 0) + a_index_.Offset(product) * shape_.m * shape_.k;
+  }
+
+  const float* B(const Call& call, int64_t product) const {
+    return FloatInput(call, 1) + b_index_.Offset(product) * shape_.k * shape_.n;
+  }
+
+  void RunBlocked(const Call& call) const {
+    const GemmShape gemm = {.m = shape_.m, .n = shape_.n, .length = shape_.k};
+    const auto run = [&](const GemmTask& task, const GemmTask& next, std::byte* scratch) {
+      const DenseRows dense = {A(call, task.product), shape_.k};
+      const TransposedRows transposed = {loops_, dense.data, shape_.m};
+      GemmOperands operands = {.a = shape_.transpose_a ? LocateRows(transposed) : LocateRows(dense),
+                               .packed_b = packed_,
+                               .c = FloatOutput(call) + task.product * shape_.m * shape_.n,
+                               .c_stride = shape_.n,
+                               .program = &program_,
+                               .call = &call,
+                               .first_row = task.product * shape_.m};
+      if (weights_) {
+        operands.next_b = packed_ + next.columns.begin * shape_.k;
+      } else {
+        operands.b = DenseMatrix(B(call, task.product), shape_.k, shape_.n, shape_.transpose_b);
+      }
+      Multiply(loops_, gemm, operands, task, scratch);
+    };
+    ForEachGemmTask(loops_, call.workers, ElementCount(batch_), gemm, run);
+  }
+
+  void RunVector(const Call& call) const {
+    constexpr int64_t kWidth = 64;
+    const int64_t n = shape_.n;
+    const int64_t k = shape_.k;
+    const int64_t pieces = CeilDivide(n, kWidth);
+    const double cycles = static_cast<double>(k * std::min(n, kWidth)) / 4;
+    ForRanges(call.workers, ElementCount(batch_) * pieces, cycles, [&](Range range, std::byte* scratch) {
+      ForEachLine(range, pieces, [&](int64_t product, Range part) {
+        const Range columns = {part.begin * kWidth, std::min(part.end * kWidth, n)};
+        const float* b = B(call, product);
+        float* y = FloatOutput(call) + product * n + columns.begin;
+        if (shape_.transpose_b) {
+          loops_.matrix_times_vector({b + columns.begin * k, columns.size(), k, k}, A(call, product), y);
+        } else {
+          loops_.vector_times_matrix({b + columns.begin, k, columns.size(), n}, A(call, product), y);
+        }
+        program_.Apply(call, {product, product + 1}, columns, scratch);
+      });
+    });
+  }
+
+  const Loops& loops_;
+  MatMulShape shape_;
+  Extents batch_;
+  StridedIndex a_index_;
+  StridedIndex b_index_;
+  PackedWeightsPtr weights_;
+  const float* packed_;
+  Program program_;
+};
+
+}  // namespace
+
+PackedWeightsPtr PackMatMulWeights(Isa isa, const void* b, int64_t k, int64_t n, bool transpose_b,
+                                   Workers& workers) {
+  const Loops& loops = LoopsFor(isa);
+  auto packed = std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, PackedSize(loops, k, n));
+  const StridedMatrix source = DenseMatrix(b, k, n, transpose_b);
+  ForEachPanel(loops, workers, 1, k, n, [&](int64_t, Range columns) {
+    PackPanel(loops, source.From(0, columns.begin), k, columns.size(), packed->data() + columns.begin * k);
+  });
+  return packed;
+}
+
+KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue) {
+  return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue);
+}
+
+}  // namespace tensorsan::kernels

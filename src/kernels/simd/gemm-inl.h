@@ -1,0 +1,115 @@
+#pragma once
+
+#include "kernels/simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tensorsan::kernels::HWY_NAMESPACE {
+
+// With 32 registers a tile is 6x4 vectors, and with 16 it is 6x2.
+inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+
+template <int kRows, int kVectors>
+HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const float* b,
+                             Sums<kRows, kVectors>& sums) {
+  Vector weights[kVectors];
+  TENSORSAN_UNROLL
+  for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
+  TENSORSAN_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Vector x = Splat(a[r][k]);
+    TENSORSAN_UNROLL
+    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_INLINE void PrefetchTile(const float* tile, int64_t stride) {
+  TENSORSAN_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    TENSORSAN_UNROLL
+    for (int i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(float)) {
+      __builtin_prefetch(tile + r * stride + i);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+void GemmF32Tile(const GemmTile& tile) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets.
+  constexpr int kSets = kRows == 1 ? 4 : kRows == 2 ? 2 : 1;
+  Sums<kRows, kVectors> sums[kSets];
+  TENSORSAN_UNROLL
+  for (int set = 0; set < kSets; ++set) sums[set].Fill(Zeros());
+  PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
+  if (tile.finish.residual != nullptr) PrefetchTile<kRows, kVectors>(tile.finish.residual, tile.c_stride);
+
+  const float* b = tile.b;
+  const std::byte* prefetch = tile.prefetch;
+  for (int64_t segment = 0; segment < tile.segments; ++segment) {
+    const float* a[kRows];
+    TENSORSAN_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] = tile.a[segment * kTileRows + r];
+    int64_t k = 0;
+    for (; k + kStepsPerPrefetch <= tile.length; k += kStepsPerPrefetch, b += kStepsPerPrefetch * kWidth) {
+      __builtin_prefetch(prefetch, 0, 2);
+      prefetch += tile.prefetch_step;
+      TENSORSAN_UNROLL
+      for (int i = 0; i < kStepsPerPrefetch; ++i) MultiplyStep(a, k + i, b + i * kWidth, sums[i % kSets]);
+    }
+    for (; k < tile.length; ++k, b += kWidth) MultiplyStep(a, k, b, sums[0]);
+  }
+
+  TENSORSAN_UNROLL
+  for (int set = 1; set < kSets; ++set) {
+    TENSORSAN_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      sums[0].at[i / kVectors][i % kVectors] += sums[set].at[i / kVectors][i % kVectors];
+    }
+  }
+  if (tile.accumulate) sums[0].Add(tile.c, tile.c_stride, tile.columns);
+  sums[0].FinishInto(tile.finish, tile.c, tile.c_stride, tile.columns);
+}
+
+template <int kRows>
+HWY_INLINE void DotRows(const MatrixView& matrix, int64_t row, const float* x, float* y) {
+  Sums<kRows, 1> sums;
+  sums.Fill(Zeros());
+  for (int64_t i = 0; i < matrix.columns; i += kLanes) {
+    const int64_t count = matrix.columns - i;
+    const Vector factor = ZeroFrom(count, LoadUpTo(x + i, count));
+    TENSORSAN_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      const Vector values = ZeroFrom(count, LoadUpTo(matrix.data + (row + r) * matrix.stride + i, count));
+      sums.at[r][0] = hn::MulAdd(values, factor, sums.at[r][0]);
+    }
+  }
+  TENSORSAN_UNROLL
+  for (int r = 0; r < kRows; ++r) y[row + r] = SumLanes(sums.at[r][0]);
+}
+
+inline void MatrixTimesVector(const MatrixView& matrix, const float* x, float* y) {
+  int64_t row = 0;
+  for (; row + 4 <= matrix.rows; row += 4) DotRows<4>(matrix, row, x, y);
+  for (; row < matrix.rows; ++row) DotRows<1>(matrix, row, x, y);
+}
+
+// Several rows at a time, so that memory is read in a few long streams.
+inline void VectorTimesMatrix(const MatrixView& matrix, const float* x, float* y) {
+  constexpr int64_t kStreams = 8;
+  std::fill_n(y, matrix.columns, 0.0f);
+  for (int64_t first = 0; first < matrix.rows; first += kStreams) {
+    const int64_t end = std::min(first + kStreams, matrix.rows);
+    for (int64_t i = 0; i < matrix.columns; i += kLanes) {
+      const int64_t count = matrix.columns - i;
+      Vector sum = Zeros();
+      for (int64_t r = first; r < end; ++r) {
+        sum = hn::MulAdd(Splat(x[r]), LoadUpTo(matrix.data + r * matrix.stride + i, count), sum);
+      }
+      StoreUpTo(sum + LoadUpTo(y + i, count), y + i, count);
+    }
+  }
+}
+
+}  // namespace tensorsan::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

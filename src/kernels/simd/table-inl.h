@@ -1,0 +1,43 @@
+#pragma once
+
+#include <utility>
+
+#include "kernels/simd/gemm-inl.h"
+#include "kernels/simd/map-inl.h"
+#include "kernels/simd/move-inl.h"
+#include "kernels/simd/reduce-inl.h"
+#include "kernels/simd/window-inl.h"
+
+namespace tensorsan::kernels::HWY_NAMESPACE {
+
+template <int... kTile, int... kOpcode>
+consteval Loops MakeLoops(std::integer_sequence<int, kTile...>, std::integer_sequence<int, kOpcode...>) {
+  Loops loops = {
+      .lanes = kLanes,
+      .panel_width = kTileVectors * kLanes,
+      .gemm = {},
+      .matrix_times_vector = MatrixTimesVector,
+      .vector_times_matrix = VectorTimesMatrix,
+      .map = {Map<static_cast<Opcode>(kOpcode)>...},
+      .depthwise = SlideWindow<WindowOp::kWeightedSum>,
+      .max_pool = SlideWindow<WindowOp::kMax>,
+      .average_pool = SlideWindow<WindowOp::kAverage>,
+      .reduce_rows = ReduceRows,
+      .reduce_columns = ReduceColumns,
+      .softmax_rows = SoftmaxRows,
+      .softmax_columns = SoftmaxColumns,
+      .normalize = Normalize,
+      .has_nan = HasNan,
+      .copy_rows = CopyRows,
+      .transpose = Transpose,
+  };
+  ((loops.gemm[kTile % kTileRows][kTile / kTileRows] =
+        GemmF32Tile<kTile % kTileRows + 1, kTile / kTileRows + 1>),
+   ...);
+  return loops;
+}
+
+inline constexpr Loops kLoops = MakeLoops(std::make_integer_sequence<int, kTileRows * kTileVectors>(),
+                                          std::make_integer_sequence<int, kOpcodeCount>());
+
+}  // namespace tensorsan::kernels::HWY_NAMESPACE
