@@ -19,7 +19,8 @@ struct ConvShape {
 
 // `weights` are laid out as in ONNX, and need not be aligned. The batch, the padding and the input and output
 // sizes in `shape` are hints, and zero where they are not known: the result serves any.
-// With `exact`, the products are those of the definition, so that a NaN reaches only the windows that hold it.
+// With `exact`, the products are those of the definition, so that a NaN reaches only the windows that hold
+// it.
 PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& shape, bool exact,
                                  Workers& workers);
 
