@@ -6,23 +6,27 @@
 
 namespace tensorsan::kernels {
 
-PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& shape, bool /*exact*/,
+using Form = PackedWeights::Form;
+
+PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& shape, bool exact,
                                  Workers& workers) {
   const Loops& loops = LoopsFor(isa);
   if (shape.transposed) return PackTransposedConv(loops, weights, shape, workers);
   if (shape.groups > 1 && shape.groups == shape.input_channels && shape.groups == shape.output_channels) {
     return PackDepthwiseConv(loops, weights, shape);
   }
-  return PackDirectConv(loops, weights, shape, workers);
+  const Form form = exact ? Form::kPanels : ChooseWinograd(shape);
+  return form == Form::kPanels ? PackDirectConv(loops, weights, shape, workers)
+                               : PackWinogradConv(loops, weights, shape, form, workers);
 }
 
 KernelPtr MakeConv(Isa isa, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue) {
   const Loops& loops = LoopsFor(isa);
   if (shape.transposed) return MakeTransposedConv(loops, shape, std::move(weights), epilogue);
-  if (weights->form() == PackedWeights::Form::kDepthwise) {
-    return MakeDepthwiseConv(loops, shape, std::move(weights), epilogue);
-  }
-  return MakeDirectConv(loops, shape, std::move(weights), epilogue);
+  const Form form = weights->form();
+  if (form == Form::kPanels) return MakeDirectConv(loops, shape, std::move(weights), epilogue);
+  if (form == Form::kDepthwise) return MakeDepthwiseConv(loops, shape, std::move(weights), epilogue);
+  return MakeWinogradConv(loops, shape, std::move(weights), epilogue);
 }
 
 }  // namespace tensorsan::kernels

@@ -1,15 +1,10 @@
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "kernels/conv_methods.h"
 
 namespace tensorsan::kernels {
 namespace {
-
-alignas(kCacheLine) constexpr std::array<float, kMaxBlockDepth> kZeros{};
-
-bool IsInside(int64_t position, const WindowAxis& axis) { return position >= 0 && position < axis.input; }
 
 bool IsIdentity(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
@@ -140,7 +135,14 @@ void WindowRows::LocateLines(const float* image, int64_t top, int64_t left, cons
   }
 }
 
-// ONNX has [output][input][tap]; k runs over [tap][input].
+void PackFilters(const Loops& loops, const StridedMatrix& filters, int64_t taps, int64_t inputs,
+                 int64_t columns, float* panel) {
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    PackPanel(loops, {filters.From(tap, 0).data, taps, filters.n_stride}, inputs, columns,
+              panel + tap * PackedSize(loops, inputs, columns));
+  }
+}
+
 PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const ConvShape& shape,
                                 Workers& workers) {
   const int64_t taps = TapCount(shape.window);
@@ -152,12 +154,8 @@ PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const C
       std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, shape.groups * group_size);
   const StridedMatrix all = DenseMatrix(weights, k, shape.output_channels, /*transposed=*/true);
   ForEachPanel(loops, workers, shape.groups, k, outputs, [&](int64_t group, Range columns) {
-    float* panel = packed->data() + group * group_size + columns.begin * k;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const StridedMatrix source = {all.From(tap, group * outputs + columns.begin).data, taps, k};
-      PackPanel(loops, source, inputs, columns.size(),
-                panel + tap * PackedSize(loops, inputs, columns.size()));
-    }
+    PackFilters(loops, all.From(0, group * outputs + columns.begin), taps, inputs, columns.size(),
+                packed->data() + group * group_size + columns.begin * k);
   });
   return packed;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "kernels/conv.h"
@@ -13,6 +14,13 @@ inline Extents OutputShape(const ConvShape& shape) {
 }
 
 inline int64_t TapCount(const Window& window) { return window.height.kernel * window.width.kernel; }
+
+inline bool IsInside(int64_t position, const WindowAxis& axis) {
+  return position >= 0 && position < axis.input;
+}
+
+// What is read in place of a pixel on the padding.
+alignas(kCacheLine) inline constexpr std::array<float, kMaxBlockDepth> kZeros{};
 
 // Locates the windows of an image as the rows of a matrix: one per output pixel, with a segment per tap.
 // Padding is read from a row of zeros. Where channels are few, a whole row of the window is one segment.
@@ -37,10 +45,21 @@ class WindowRows {
   bool whole_lines_;
 };
 
+// Packs one panel, whose k runs over [tap][input], from `filters`, whose k runs over [input][tap] as in ONNX.
+void PackFilters(const Loops& loops, const StridedMatrix& filters, int64_t taps, int64_t inputs,
+                 int64_t columns, float* panel);
+
 PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const ConvShape& shape,
                                 Workers& workers);
 KernelPtr MakeDirectConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,
                          const Epilogue& epilogue);
+
+// The fastest form for the sizes that `shape` hints at: kPanels if Winograd would not pay.
+PackedWeights::Form ChooseWinograd(ConvShape shape);
+PackedWeightsPtr PackWinogradConv(const Loops& loops, const void* weights, const ConvShape& shape,
+                                  PackedWeights::Form form, Workers& workers);
+KernelPtr MakeWinogradConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,
+                           const Epilogue& epilogue);
 
 PackedWeightsPtr PackDepthwiseConv(const Loops& loops, const void* weights, const ConvShape& shape);
 KernelPtr MakeDepthwiseConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,

@@ -84,6 +84,24 @@ struct WindowRun {
   float divisor;
 };
 
+// The part of an output patch that lies inside the image.
+struct WinogradPatch {
+  float* output;
+  int64_t row_stride;
+  int64_t pixel_stride;
+  int64_t rows;
+  int64_t columns;
+  int64_t channels;
+  Finish finish;
+};
+
+// Planes hold whole vectors.
+struct WinogradLoops {
+  void (*weights)(const float* taps, int64_t count, float* planes, int64_t plane_stride);
+  void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
+  void (*output)(const float* planes, int64_t plane_stride, const WinogradPatch& patch);
+};
+
 struct MatrixView {
   const float* data;
   int64_t rows;
@@ -108,6 +126,9 @@ struct Loops {
   void (*vector_times_matrix)(const MatrixView& matrix, const float* x, float* y);
 
   std::array<void (*)(const MapTile&), kOpcodeCount> map;
+
+  WinogradLoops winograd2;
+  WinogradLoops winograd4;
 
   void (*depthwise)(const WindowRun&);
   void (*max_pool)(const WindowRun&);

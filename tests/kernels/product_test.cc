@@ -245,6 +245,35 @@ TEST_P(Product, ConvSpansBlocks) {
   }
 }
 
+TEST_P(Product, WinogradServesAnySize) {
+  const auto axis = [&](int64_t output) {
+    const int64_t pad = Between(0, 2);
+    return WindowAxis{std::max<int64_t>(output + 2 - pad - Between(0, 2), 1), output, 3, 1, 1, pad};
+  };
+  for (int trial = 0; trial < 60; ++trial) {
+    const bool large = trial % 2 == 0;
+    ConvShape shape = {{Pick({1, 1, 2}), axis(Between(1, 9)), axis(Between(1, 27))},
+                       Pick({32, 35, 49}),
+                       Pick({32, 41, 64, 70})};
+    // The most channels that each form takes.
+    if (trial < 2) shape = {{1, axis(large ? 8 : 4), axis(large ? 26 : 19)}, large ? 384 : 576, 65};
+    ConvShape hint = shape;
+    hint.window.batch = 1;
+    hint.window.height.output = large ? 56 : 2;
+    hint.window.width.output = large ? 56 : 34;
+    auto [image, weights] = ImageAndWeights(shape);
+    std::vector<Floats> inputs = {image};
+    const Epilogue epilogue = AnyEpilogue(OutputOf(shape), true, inputs);
+    const KernelPtr kernel = Make(shape, hint, weights, false, epilogue);
+    ASSERT_EQ(kernel->name(), large ? "conv-winograd4" : "conv-winograd2");
+    ASSERT_EQ(Make(shape, hint, weights, true, epilogue)->name(), "conv-direct");
+    ASSERT_TRUE(Computes(*kernel, inputs,
+                         Interpret(epilogue, OutputOf(shape), DefineConv(shape, image, weights),
+                                   std::span(inputs).subspan(1))))
+        << ", trial " << trial;
+  }
+}
+
 TENSORSAN_FOR_EACH_ISA(Product);
 
 }  // namespace

@@ -18,7 +18,10 @@ HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const fl
   for (int r = 0; r < kRows; ++r) {
     const Vector x = Splat(a[r][k]);
     TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
+    for (int v = 0; v < kVectors; ++v) {
+      sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
+      Pin(sums.at[r][v]);
+    }
   }
 }
 
@@ -68,7 +71,7 @@ void GemmF32Tile(const GemmTile& tile) {
     }
   }
   if (tile.accumulate) sums[0].Add(tile.c, tile.c_stride, tile.columns);
-  sums[0].FinishInto(tile.finish, tile.c, tile.c_stride, tile.columns);
+  sums[0].FinishInto(tile.finish, 0, 0, tile.c, tile.c_stride, tile.columns);
 }
 
 template <int kRows>

@@ -107,10 +107,10 @@ void ReduceEachColumn(const MatrixView& x, float* y) {
   constexpr int64_t kWidth = 4 * kLanes;
   int64_t i = 0;
   for (; i + kWidth <= x.columns; i += kWidth) {
-    FoldColumns<4>(Fold{}, x, i, kWidth).FinishInto({}, y + i, 0, kWidth);
+    FoldColumns<4>(Fold{}, x, i, kWidth).StoreTo(y + i, 0, kWidth);
   }
   for (; i < x.columns; i += kLanes) {
-    FoldColumns<1>(Fold{}, x, i, x.columns - i).FinishInto({}, y + i, 0, x.columns - i);
+    FoldColumns<1>(Fold{}, x, i, x.columns - i).StoreTo(y + i, 0, x.columns - i);
   }
 }
 

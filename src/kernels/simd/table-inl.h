@@ -7,6 +7,7 @@
 #include "kernels/simd/move-inl.h"
 #include "kernels/simd/reduce-inl.h"
 #include "kernels/simd/window-inl.h"
+#include "kernels/simd/winograd-inl.h"
 
 namespace tensorsan::kernels::HWY_NAMESPACE {
 
@@ -19,6 +20,8 @@ consteval Loops MakeLoops(std::integer_sequence<int, kTile...>, std::integer_seq
       .matrix_times_vector = MatrixTimesVector,
       .vector_times_matrix = VectorTimesMatrix,
       .map = {Map<static_cast<Opcode>(kOpcode)>...},
+      .winograd2 = {TransformWeights<2>, TransformInput<2>, TransformOutput<2>},
+      .winograd4 = {TransformWeights<4>, TransformInput<4>, TransformOutput<4>},
       .depthwise = SlideWindow<WindowOp::kWeightedSum>,
       .max_pool = SlideWindow<WindowOp::kMax>,
       .average_pool = SlideWindow<WindowOp::kAverage>,

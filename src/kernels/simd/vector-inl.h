@@ -37,6 +37,15 @@ HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float SumLanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
+// Has `value` computed here, in a register. Left alone, g++ reorders a long run of FMAs until its sums spill.
+HWY_INLINE void Pin([[maybe_unused]] Vector& value) {
+#if TENSORSAN_AVX
+  asm volatile("" : "+v"(value.raw));
+#elif HWY_TARGET == HWY_NEON
+  asm volatile("" : "+w"(value.raw));
+#endif
+}
+
 // From an address with no alignment at all.
 HWY_INLINE Vector LoadBytes(const std::byte* from) {
   Vector value;
@@ -124,9 +133,11 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void FinishInto(const Finish& finish, float* to, int64_t stride, int64_t columns) {
-    if (finish.bias != nullptr) Add(finish.bias, 0, columns);
-    if (finish.residual != nullptr) Add(finish.residual, stride, columns);
+  // The sums belong `offset` elements after `output`, from `column` on.
+  HWY_INLINE void FinishInto(const Finish& finish, int64_t offset, int64_t column, float* output,
+                             int64_t stride, int64_t columns) {
+    if (finish.bias != nullptr) Add(finish.bias + column, 0, columns);
+    if (finish.residual != nullptr) Add(finish.residual + offset, stride, columns);
     if (finish.clamp) {
       TENSORSAN_UNROLL
       for (int r = 0; r < kRows; ++r) {
@@ -134,6 +145,10 @@ struct Sums {
         for (int v = 0; v < kVectors; ++v) at[r][v] = Clamp(at[r][v], finish.low, finish.high);
       }
     }
+    StoreTo(output + offset, stride, columns);
+  }
+
+  HWY_INLINE void StoreTo(float* to, int64_t stride, int64_t columns) const {
     TENSORSAN_UNROLL
     for (int r = 0; r < kRows; ++r) {
       TENSORSAN_UNROLL

@@ -44,7 +44,7 @@ HWY_INLINE void WindowTile(const WindowRun& run, int64_t pixel, int64_t channel,
     for (int i = 0; i < kPixels * kVectors; ++i) sums.at[i / kVectors][i % kVectors] /= Splat(run.divisor);
   }
   const int64_t offset = pixel * run.channels + channel;
-  sums.FinishInto(run.finish.At(offset, channel), run.output + offset, run.channels, channels);
+  sums.FinishInto(run.finish, offset, channel, run.output, run.channels, channels);
 }
 
 template <WindowOp kOp, int kPixels, int kVectors>

@@ -1,0 +1,233 @@
+// Winograd's F(2x2, 3x3) and F(4x4, 3x3). The output is cut into square patches. Each patch's input is
+// transformed into 16 or 36 planes, each plane is one matrix product over the channels, and the products are
+// transformed back. That takes 2.25 or 4 times fewer multiplications, for weights that are 1.8 or 4 times
+// larger.
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "kernels/conv_methods.h"
+
+namespace tensorsan::kernels {
+namespace {
+
+using Form = PackedWeights::Form;
+
+constexpr int64_t kMaxPlanes = 36;
+constexpr int64_t kLineElements = kCacheLine / sizeof(float);
+constexpr int64_t kBlockChannels = 64;  // Outputs are computed this many at a time.
+constexpr int64_t kMaxChunkPatches = 5 * kTileRows;
+constexpr int64_t kScratchElements = (kWorkerScratchBytes - kGemmScratchBytes) / sizeof(float);
+
+struct Geometry {
+  Geometry(const ConvShape& shape, Form form)
+      : size(form == Form::kWinograd4 ? 4 : 2),
+        planes((size + 2) * (size + 2)),
+        down(CeilDivide(shape.window.height.output, size)),
+        across(CeilDivide(shape.window.width.output, size)),
+        patches(std::max<int64_t>(shape.window.batch, 1) * down * across),
+        input_stride(RoundUp(shape.input_channels, kLineElements)),
+        chunk(std::min((kScratchElements / planes - 2 * kLineElements) / (input_stride + kBlockChannels),
+                       kMaxChunkPatches)) {}
+
+  int64_t size;
+  int64_t planes;
+  int64_t down;
+  int64_t across;
+  int64_t patches;
+  int64_t input_stride;
+  int64_t chunk;  // How many patches fit in a worker's scratch.
+};
+
+const WinogradLoops& TransformsFor(const Loops& loops, Form form) {
+  return form == Form::kWinograd4 ? loops.winograd4 : loops.winograd2;
+}
+
+// An odd number of cache lines, so that the planes spread over the sets of the cache.
+int64_t PlaneStride(int64_t elements) { return elements | kLineElements; }
+
+// In multiply-adds. A weight that comes from memory takes as long as about 16 of them.
+double Cost(const ConvShape& shape, double rows, double planes, double transforms) {
+  const auto inputs = static_cast<double>(shape.input_channels);
+  const auto outputs = static_cast<double>(shape.output_channels);
+  return planes * (std::max(rows, 16.0) * inputs * outputs + transforms * rows * (inputs + outputs));
+}
+
+class WinogradConv final : public Kernel {
+ public:
+  WinogradConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
+      : loops_(loops),
+        transforms_(TransformsFor(loops, weights->form())),
+        shape_(shape),
+        geometry_(shape, weights->form()),
+        plane_size_(PackedSize(loops, shape.input_channels, shape.output_channels)),
+        weights_(std::move(weights)),
+        packed_(weights_->DataFor(loops, geometry_.planes * plane_size_)),
+        program_(loops, epilogue, OutputShape(shape), {.first_input = 1, .with_finish = true}) {}
+
+  std::string_view name() const override { return geometry_.size == 4 ? "conv-winograd4" : "conv-winograd2"; }
+
+  void Run(const Call& call) const override {
+    if (program_.rows() == 0) return;
+    const int64_t patches = geometry_.patches;
+    const int64_t panels = CeilDivide(shape_.output_channels, loops_.panel_width);
+    const double cycles = static_cast<double>(patches * geometry_.planes) * static_cast<double>(plane_size_) /
+                          static_cast<double>(2 * loops_.lanes);
+    const int64_t workers = std::min<int64_t>(TaskCount(call.workers, cycles), call.workers.size());
+    // More chunks read the weights more often, and more parts of the channels transform the input more often.
+    int64_t chunks = CeilDivide(patches, geometry_.chunk);
+    const int64_t parts = std::min(CeilDivide(workers, chunks), panels);
+    chunks = std::min(RoundUp(chunks, std::max<int64_t>(workers / parts, 1)), CeilDivide(patches, kTileRows));
+    call.workers.For(chunks * parts, [&](int64_t task, std::byte* scratch) {
+      const Range part = Share(panels, parts, task % parts);
+      RunChunk(
+          call, Share(patches, chunks, task / parts),
+          {part.begin * loops_.panel_width, std::min(part.end * loops_.panel_width, shape_.output_channels)},
+          scratch);
+    });
+  }
+
+ private:
+  struct Corner {
+    int64_t item;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner CornerOf(int64_t patch) const {
+    const int64_t line = patch / geometry_.across;
+    return {line / geometry_.down, line % geometry_.down * geometry_.size,
+            patch % geometry_.across * geometry_.size};
+  }
+
+  void RunChunk(const Call& call, Range patches, Range channels, std::byte* scratch) const {
+    const int64_t k = shape_.input_channels;
+    const int64_t input_plane = PlaneStride(patches.size() * geometry_.input_stride);
+    const int64_t product_plane = PlaneStride(patches.size() * kBlockChannels);
+    auto* const inputs = reinterpret_cast<float*>(scratch + kGemmScratchBytes);
+    float* const products = inputs + geometry_.planes * input_plane;
+    for (int64_t i = 0; i < patches.size(); ++i) {
+      ReadPatch(call, CornerOf(patches.begin + i), inputs + i * geometry_.input_stride, input_plane);
+    }
+    for (int64_t first = channels.begin; first < channels.end; first += kBlockChannels) {
+      const Range block = {first, std::min(first + kBlockChannels, channels.end)};
+      // Whole vectors: the spare lanes of the weights repeat the last channel.
+      const GemmShape gemm = {.m = patches.size(), .n = RoundUp(block.size(), loops_.lanes), .length = k};
+      const float* next_block = packed_ + (block.end < channels.end ? block.end : channels.begin) * k;
+      for (int64_t plane = 0; plane < geometry_.planes; ++plane) {
+        const float* b = packed_ + plane * plane_size_ + first * k;
+        Multiply(loops_, gemm,
+                 {.a = DenseRows{inputs + plane * input_plane, geometry_.input_stride},
+                  .packed_b = b,
+                  .next_b = plane + 1 < geometry_.planes ? b + plane_size_ : next_block,
+                  .c = products + plane * product_plane,
+                  .c_stride = kBlockChannels},
+                 WholeProduct(gemm), scratch);
+      }
+      for (int64_t i = 0; i < patches.size(); ++i) {
+        WritePatch(call, CornerOf(patches.begin + i), block, products + i * kBlockChannels, product_plane,
+                   scratch);
+      }
+    }
+  }
+
+  void ReadPatch(const Call& call, const Corner& corner, float* planes, int64_t plane_stride) const {
+    const auto& [batch, height, width] = shape_.window;
+    std::array<const float*, kMaxPlanes> pixels{};
+    const float** pixel = pixels.data();
+    const int64_t top = corner.y - height.pad_before;
+    const int64_t left = corner.x - width.pad_before;
+    for (int64_t y = top; y < top + geometry_.size + 2; ++y) {
+      for (int64_t x = left; x < left + geometry_.size + 2; ++x) {
+        const int64_t offset = ((corner.item * height.input + y) * width.input + x) * shape_.input_channels;
+        *pixel++ = IsInside(y, height) && IsInside(x, width) ? FloatInput(call, 0) + offset : kZeros.data();
+      }
+    }
+    transforms_.input(pixels.data(), shape_.input_channels, planes, plane_stride);
+  }
+
+  void WritePatch(const Call& call, const Corner& corner, Range channels, const float* planes,
+                  int64_t plane_stride, std::byte* scratch) const {
+    const auto& [batch, height, width] = shape_.window;
+    const int64_t pixel = (corner.item * height.output + corner.y) * width.output + corner.x;
+    const int64_t offset = pixel * shape_.output_channels + channels.begin;
+    const WinogradPatch patch = {.output = FloatOutput(call) + offset,
+                                 .row_stride = width.output * shape_.output_channels,
+                                 .pixel_stride = shape_.output_channels,
+                                 .rows = std::min(geometry_.size, height.output - corner.y),
+                                 .columns = std::min(geometry_.size, width.output - corner.x),
+                                 .channels = channels.size(),
+                                 .finish = program_.BindFinish(call).At(offset, channels.begin)};
+    transforms_.output(planes, plane_stride, patch);
+    for (int64_t r = 0, first = pixel; r < patch.rows; ++r, first += width.output) {
+      program_.Apply(call, {first, first + patch.columns}, channels, scratch);
+    }
+  }
+
+  const Loops& loops_;
+  const WinogradLoops& transforms_;
+  ConvShape shape_;
+  Geometry geometry_;
+  int64_t plane_size_;
+  PackedWeightsPtr weights_;
+  const float* packed_;
+  Program program_;
+};
+
+}  // namespace
+
+Form ChooseWinograd(ConvShape shape) {
+  auto& [batch, height, width] = shape.window;
+  const auto fits = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  if (!fits(height) || !fits(width) || shape.groups != 1 || shape.input_channels < 16 ||
+      shape.input_channels > std::ssize(kZeros)) {
+    return Form::kPanels;
+  }
+  // Without a hint, expect an image of middling size.
+  for (WindowAxis* axis : {&height, &width}) axis->output = axis->output == 0 ? 14 : axis->output;
+  const double pixels =
+      static_cast<double>(std::max<int64_t>(batch, 1)) * static_cast<double>(height.output * width.output);
+  Form best = Form::kPanels;
+  double least = 0.8 * Cost(shape, pixels, 9, 0);  // A small gain is not worth the memory.
+  for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
+    const Geometry geometry(shape, form);
+    const double cost =
+        Cost(shape, static_cast<double>(geometry.patches), static_cast<double>(geometry.planes), 10);
+    if (geometry.chunk < 2 * kTileRows || cost >= least) continue;
+    best = form;
+    least = cost;
+  }
+  return best;
+}
+
+// One packed matrix [input, output] per plane.
+PackedWeightsPtr PackWinogradConv(const Loops& loops, const void* weights, const ConvShape& shape, Form form,
+                                  Workers& workers) {
+  constexpr int64_t kTaps = 9;
+  constexpr int64_t kInputsAtOnce = 16;
+  const int64_t k = shape.input_channels;
+  const int64_t plane_size = PackedSize(loops, k, shape.output_channels);
+  const int64_t planes = Geometry(shape, form).planes;
+  auto packed = std::make_shared<PackedWeights>(loops, form, planes * plane_size);
+  const StridedMatrix all = DenseMatrix(weights, k * kTaps, shape.output_channels, /*transposed=*/true);
+  ForEachPanel(loops, workers, 1, k * planes, shape.output_channels, [&](int64_t, Range columns) {
+    std::array<float, kTaps * kInputsAtOnce * kBlockChannels> taps;
+    for (int64_t first = 0; first < k; first += kInputsAtOnce) {
+      const int64_t inputs = std::min(kInputsAtOnce, k - first);
+      PackFilters(loops, all.From(first * kTaps, columns.begin), kTaps, inputs, columns.size(), taps.data());
+      TransformsFor(loops, form)
+          .weights(taps.data(), PackedSize(loops, inputs, columns.size()),
+                   packed->data() + columns.begin * k + PackedSize(loops, first, columns.size()), plane_size);
+    }
+  });
+  return packed;
+}
+
+KernelPtr MakeWinogradConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,
+                           const Epilogue& epilogue) {
+  return std::make_unique<WinogradConv>(loops, shape, std::move(weights), epilogue);
+}
+
+}  // namespace tensorsan::kernels
