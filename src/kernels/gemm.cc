@@ -79,10 +79,9 @@ class BlockProduct {
     const Program* program = last ? operands_.program : nullptr;
     const Finish finish = program != nullptr ? program->BindFinish(*operands_.call) : Finish{};
     // Each tile of rows prefetches its share of each panel.
-    const int64_t bytes_per_prefetch =
-        kStepsPerPrefetch * loops_.panel_width * static_cast<int64_t>(sizeof(float));
+    const int64_t row_bytes = loops_.panel_width * static_cast<int64_t>(sizeof(float));
     const int64_t step =
-        next == nullptr ? 0 : std::min<int64_t>(CeilDivide(bytes_per_prefetch, tiles.size()), kCacheLine);
+        next == nullptr ? 0 : std::min<int64_t>(CeilDivide(row_bytes, tiles.size()), kCacheLine);
     const auto* prefetch = reinterpret_cast<const std::byte*>(next == nullptr ? scratch_.b.data() : next);
 
     const int64_t tile_count = CeilDivide(shape_.m, kTileRows);
@@ -90,7 +89,7 @@ class BlockProduct {
       const Range rows = Share(shape_.m, tile_count, tile);
       if (depth_ > 0) operands_.a(rows, block_, scratch_.pointers.data(), scratch_.patch.data());
       MultiplyRows(rows, finish, prefetch, step);
-      prefetch += step * (depth_ / kStepsPerPrefetch);
+      prefetch += step * depth_;
       if (program == nullptr) continue;
       program->Apply(*operands_.call, Shift(rows, operands_.first_row),
                      Shift(columns_, operands_.first_column), scratch_.program.data());

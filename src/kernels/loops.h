@@ -32,9 +32,6 @@ struct Finish {
   }
 };
 
-// A tile asks for one cache line in this many steps along k.
-inline constexpr int kStepsPerPrefetch = 4;
-
 // A few rows of A times one packed panel of B. A row is a series of segments, each contiguous in memory.
 struct GemmTile {
   const float* const* a;  // [segments][kTileRows]
@@ -47,7 +44,7 @@ struct GemmTile {
   bool accumulate;
   Finish finish;
   const std::byte* prefetch;
-  int64_t prefetch_step;  // In bytes.
+  int64_t prefetch_step;  // In bytes, for each step along k.
 };
 
 struct MapOperand {

@@ -18,10 +18,7 @@ HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const fl
   for (int r = 0; r < kRows; ++r) {
     const Vector x = Splat(a[r][k]);
     TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
-      Pin(sums.at[r][v]);
-    }
+    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
   }
 }
 
@@ -49,19 +46,24 @@ void GemmF32Tile(const GemmTile& tile) {
 
   const float* b = tile.b;
   const std::byte* prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
+  const int64_t length = tile.length;
   for (int64_t segment = 0; segment < tile.segments; ++segment) {
     const float* a[kRows];
     TENSORSAN_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = tile.a[segment * kTileRows + r];
+    // Unrolling this any further gains nothing, and makes g++ spill the sums.
     int64_t k = 0;
-    for (; k + kStepsPerPrefetch <= tile.length; k += kStepsPerPrefetch, b += kStepsPerPrefetch * kWidth) {
+    for (; k + kSets <= length; k += kSets, b += kSets * kWidth) {
       __builtin_prefetch(prefetch, 0, 2);
-      prefetch += tile.prefetch_step;
+      prefetch += prefetch_step;
       TENSORSAN_UNROLL
-      for (int i = 0; i < kStepsPerPrefetch; ++i) MultiplyStep(a, k + i, b + i * kWidth, sums[i % kSets]);
+      for (int i = 0; i < kSets; ++i) MultiplyStep(a, k + i, b + i * kWidth, sums[i]);
     }
-    for (; k < tile.length; ++k, b += kWidth) MultiplyStep(a, k, b, sums[0]);
+    for (; kSets > 1 && k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sums[0]);
   }
+  // Keeps the addresses that are used below from being computed, and spilled, before the loop.
+  asm volatile("" ::: "memory");
 
   TENSORSAN_UNROLL
   for (int set = 1; set < kSets; ++set) {

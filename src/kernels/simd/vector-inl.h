@@ -37,15 +37,6 @@ HWY_INLINE Vector Load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void Store(Vector value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float SumLanes(Vector value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
-// Has `value` computed here, in a register. Left alone, g++ reorders a long run of FMAs until its sums spill.
-HWY_INLINE void Pin([[maybe_unused]] Vector& value) {
-#if TENSORSAN_AVX
-  asm volatile("" : "+v"(value.raw));
-#elif HWY_TARGET == HWY_NEON
-  asm volatile("" : "+w"(value.raw));
-#endif
-}
-
 // From an address with no alignment at all.
 HWY_INLINE Vector LoadBytes(const std::byte* from) {
   Vector value;
