@@ -115,9 +115,18 @@ void WindowRows::LocateTaps(const float* image, int64_t top, int64_t left, const
 
 void WindowRows::LocateLines(const float* image, int64_t top, int64_t left, const DepthBlock& block,
                              const float** pointers, float* patch) const {
-  const WindowAxis height = window_.height;
-  const WindowAxis width = window_.width;
+  const WindowAxis& height = window_.height;
+  const WindowAxis& width = window_.width;
   const Range inside = {std::max<int64_t>(left, 0), std::min(left + width.kernel, width.input)};
+  const int64_t first_y = top + block.segments.begin * height.dilation;
+  const int64_t count = block.segments.size();
+  if (inside.size() == width.kernel && IsInside(first_y, height) &&
+      IsInside(first_y + (count - 1) * height.dilation, height)) {
+    const float* first = image + (first_y * width.input + left) * channels_;
+    const int64_t step = count > 1 ? height.dilation * width.input * channels_ : 0;
+    for (int64_t s = 0; s < count; ++s) pointers[s * kTileRows] = first + s * step;
+    return;
+  }
   const int64_t length = block.part.size();
   for (int64_t tap_row = block.segments.begin; tap_row < block.segments.end;
        ++tap_row, pointers += kTileRows) {

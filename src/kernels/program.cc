@@ -65,7 +65,11 @@ bool IsFlat(const MapOperand& operand, int64_t columns) {
 
 void Expand(const MapOperand& from, int64_t rows, int64_t columns, float* to) {
   if (from.splat) {
-    for (int64_t r = 0; r < rows; ++r) std::fill_n(to + r * columns, columns, from.data[r * from.row_stride]);
+    // Each row spills into the next, which then overwrites that. The gap between slots takes the last one's.
+    for (int64_t r = 0; r < rows; ++r) {
+      const float value = from.data[r * from.row_stride];
+      for (int64_t c = 0; c < columns; c += 4) std::fill_n(to + r * columns + c, 4, value);
+    }
   } else if (from.row_stride == 0) {
     std::copy_n(from.data, columns, to);
     for (int64_t done = columns; done < rows * columns; done *= 2) {

@@ -10,7 +10,7 @@ inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_
 
 template <int kRows, int kVectors>
 HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const float* b,
-                             Sums<kRows, kVectors>& sums) {
+                             Vector (*sums)[kVectors]) {
   Vector weights[kVectors];
   TENSORSAN_UNROLL
   for (int v = 0; v < kVectors; ++v) weights[v] = Load(b + v * kLanes);
@@ -18,7 +18,9 @@ HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const fl
   for (int r = 0; r < kRows; ++r) {
     const Vector x = Splat(a[r][k]);
     TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums.at[r][v] = hn::MulAdd(x, weights[v], sums.at[r][v]);
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, weights[v], sums[r][v]);
+    // On Arm, g++ would load all the rows first, and run out of registers.
+    if constexpr (HWY_TARGET == HWY_NEON && kRows > 4) asm volatile("" ::: "memory");
   }
 }
 
@@ -38,9 +40,7 @@ void GemmF32Tile(const GemmTile& tile) {
   constexpr int64_t kWidth = kVectors * kLanes;
   // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets.
   constexpr int kSets = kRows == 1 ? 4 : kRows == 2 ? 2 : 1;
-  Sums<kRows, kVectors> sums[kSets];
-  TENSORSAN_UNROLL
-  for (int set = 0; set < kSets; ++set) sums[set].Fill(Zeros());
+  Sums<kSets * kRows, kVectors> sets;
   PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
   if (tile.finish.residual != nullptr) PrefetchTile<kRows, kVectors>(tile.finish.residual, tile.c_stride);
 
@@ -58,28 +58,27 @@ void GemmF32Tile(const GemmTile& tile) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += prefetch_step;
       TENSORSAN_UNROLL
-      for (int i = 0; i < kSets; ++i) MultiplyStep(a, k + i, b + i * kWidth, sums[i]);
+      for (int i = 0; i < kSets; ++i) MultiplyStep(a, k + i, b + i * kWidth, &sets.at[i * kRows]);
     }
-    for (; kSets > 1 && k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sums[0]);
+    for (; kSets > 1 && k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sets.at);
   }
   // Keeps the addresses that are used below from being computed, and spilled, before the loop.
   asm volatile("" ::: "memory");
 
+  Sums<kRows, kVectors> sums;
   TENSORSAN_UNROLL
-  for (int set = 1; set < kSets; ++set) {
+  for (int r = 0; r < kSets * kRows; ++r) {
     TENSORSAN_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[0].at[i / kVectors][i % kVectors] += sums[set].at[i / kVectors][i % kVectors];
-    }
+    for (int v = 0; v < kVectors; ++v)
+      sums.at[r % kRows][v] = r < kRows ? sets.at[r][v] : sums.at[r % kRows][v] + sets.at[r][v];
   }
-  if (tile.accumulate) sums[0].Add(tile.c, tile.c_stride, tile.columns);
-  sums[0].FinishInto(tile.finish, 0, 0, tile.c, tile.c_stride, tile.columns);
+  if (tile.accumulate) sums.Add(tile.c, tile.c_stride, tile.columns);
+  sums.FinishInto(tile.finish, 0, 0, tile.c, tile.c_stride, tile.columns);
 }
 
 template <int kRows>
 HWY_INLINE void DotRows(const MatrixView& matrix, int64_t row, const float* x, float* y) {
   Sums<kRows, 1> sums;
-  sums.Fill(Zeros());
   for (int64_t i = 0; i < matrix.columns; i += kLanes) {
     const int64_t count = matrix.columns - i;
     const Vector factor = ZeroFrom(count, LoadUpTo(x + i, count));

@@ -79,11 +79,9 @@ HWY_INLINE float FoldRow(const Fold& fold, const float* x, int64_t count) {
 template <int kVectors, typename Fold>
 HWY_INLINE Sums<1, kVectors> FoldColumns(const Fold& fold, const MatrixView& x, int64_t column,
                                          int64_t columns) {
-  Sums<1, kVectors> total;
-  total.Fill(Splat(Fold::kIdentity));
+  Sums<1, kVectors> total(Splat(Fold::kIdentity));
   for (int64_t first = 0; first < x.rows; first += kFoldBlock) {
-    Sums<1, kVectors> part;
-    part.Fill(Splat(Fold::kIdentity));
+    Sums<1, kVectors> part(Splat(Fold::kIdentity));
     for (int64_t r = first; r < std::min(first + kFoldBlock, x.rows); ++r) {
       TENSORSAN_UNROLL
       for (int v = 0; v < kVectors; ++v) {
@@ -147,6 +145,27 @@ inline void LogSoftmaxRow(const float* x, int64_t count, float* y) {
   }
 }
 
+// Stores exp(x - peak), and returns its sum.
+HWY_INLINE float ExpRow(const float* x, int64_t count, Vector peak, float* y) {
+  Vector total = Zeros();
+  for (int64_t i = 0; i < count;) {
+    Vector part = Zeros();
+    for (const int64_t end = std::min(count, i + kFoldBlock * kLanes); i < end; i += kLanes) {
+      const Vector value = ExpBelowPeak(LoadUpTo(x + i, count - i), peak);
+      StoreUpTo(value, y + i, count - i);
+      part += ZeroFrom(count - i, value);
+    }
+    total += part;
+  }
+  return SumLanes(total);
+}
+
+HWY_INLINE void ScaleRow(float* y, int64_t count, Vector scale) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(Load(y + i) * scale, y + i);
+  if (i < count) StoreUpTo(LoadUpTo(y + i, count - i) * scale, y + i, count - i);
+}
+
 // Each pass visits a few rows before the next begins, so that the latencies of short rows overlap.
 inline void SoftmaxRows(const MatrixView& x, bool logarithm, float* y) {
   const int64_t count = x.columns;
@@ -161,19 +180,10 @@ inline void SoftmaxRows(const MatrixView& x, bool logarithm, float* y) {
     float* to = y + first * x.stride;
     float scalars[kGroup];
     for (int64_t r = 0; r < rows; ++r) scalars[r] = FoldRow(PeakFold{}, from + r * x.stride, count);
-    for (int64_t r = 0, row = 0; r < rows; ++r, row += x.stride) {
-      const Vector peak = Splat(scalars[r]);
-      for (int64_t i = 0; i < count; i += kLanes) {
-        StoreUpTo(ExpBelowPeak(LoadUpTo(from + row + i, count - i), peak), to + row + i, count - i);
-      }
+    for (int64_t r = 0; r < rows; ++r) {
+      scalars[r] = 1 / ExpRow(from + r * x.stride, count, Splat(scalars[r]), to + r * x.stride);
     }
-    for (int64_t r = 0; r < rows; ++r) scalars[r] = 1 / FoldRow(SumFold{}, to + r * x.stride, count);
-    for (int64_t r = 0, row = 0; r < rows; ++r, row += x.stride) {
-      const Vector scale = Splat(scalars[r]);
-      for (int64_t i = 0; i < count; i += kLanes) {
-        StoreUpTo(LoadUpTo(to + row + i, count - i) * scale, to + row + i, count - i);
-      }
-    }
+    for (int64_t r = 0; r < rows; ++r) ScaleRow(to + r * x.stride, count, Splat(scalars[r]));
   }
 }
 

@@ -15,7 +15,7 @@
 #include "kernels/loops.h"
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
-#define TENSORSAN_UNROLL _Pragma("GCC unroll 16")
+#define TENSORSAN_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace tensorsan::kernels::HWY_NAMESPACE {
@@ -105,13 +105,15 @@ template <int kRows, int kVectors>
 struct Sums {
   Vector at[kRows][kVectors];
 
-  static HWY_INLINE int64_t LanesIn(int v, int64_t columns) {
-    return v + 1 < kVectors ? kLanes : columns - v * kLanes;
-  }
+  HWY_INLINE Sums() : Sums(Zeros()) {}
 
-  HWY_INLINE void Fill(Vector value) {
+  HWY_INLINE explicit Sums(Vector value) {
     TENSORSAN_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) at[i / kVectors][i % kVectors] = value;
+  }
+
+  static HWY_INLINE int64_t LanesIn(int v, int64_t columns) {
+    return v + 1 < kVectors ? kLanes : columns - v * kLanes;
   }
 
   HWY_INLINE void Add(const float* from, int64_t stride, int64_t columns) {

@@ -27,10 +27,9 @@ HWY_INLINE void AddTap(const float* input, int64_t pixel_step, const float* weig
 
 template <WindowOp kOp, int kPixels, int kVectors>
 HWY_INLINE void WindowTile(const WindowRun& run, int64_t pixel, int64_t channel, int64_t channels) {
-  Sums<kPixels, kVectors> sums;
   // A window that lies wholly on the padding must not give birth to an infinity.
   const float least = run.tap_rows > 0 ? -kInfinity : std::numeric_limits<float>::lowest();
-  sums.Fill(Splat(kOp == WindowOp::kMax ? least : 0));
+  Sums<kPixels, kVectors> sums(Splat(kOp == WindowOp::kMax ? least : 0));
   for (int64_t r = 0; r < run.tap_rows; ++r) {
     const float* input = run.input + pixel * run.pixel_step + r * run.row_step + channel;
     const float* weights =

@@ -140,7 +140,7 @@ struct PixelWriter {
     for (int c = 0; c < static_cast<int>(kSide); ++c) {
       if (row >= patch.rows || c >= patch.columns) break;
       const int64_t offset = row * patch.row_stride + c * patch.pixel_stride + channel;
-      Sums<1, 1> sum = {{{values[c]}}};
+      Sums<1, 1> sum(values[c]);
       sum.FinishInto(patch.finish, offset, channel, patch.output, 0, count);
     }
   }
