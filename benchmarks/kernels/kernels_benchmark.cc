@@ -179,6 +179,14 @@ void RegisterOthers() {
   RegisterConv("depthwise", {56, 72, 72, 3, 2, 72});
   RegisterConv("depthwise", {14, 480, 480, 5, 1, 480});
   RegisterConv("depthwise", {7, 960, 960, 5, 1, 960});
+  Register(
+      "transposed/160px/24to24/k2s2",
+      [](Isa isa, Workers& workers) {
+        const WindowAxis axis = {160, 320, 2, 2};
+        const ConvShape shape = {{1, axis, axis}, 24, 24, 1, true};
+        return MakeConv(isa, shape, PackConvWeights(isa, Tensor(3), shape, false, workers), {});
+      },
+      0, 320 * 320 * 24 * 24);
   RegisterLinear("decoder", 1, 768, 3072);
   RegisterLinear("decoder", 8, 768, 3072);
   RegisterLinear("vit", 197, 768, 3072, /*gelu=*/true);

@@ -81,6 +81,10 @@ void WindowRows::operator()(Range rows, const DepthBlock& block, const float** p
   int64_t x = rows.begin % width.output;
   int64_t y = line % height.output;
   int64_t item = line / height.output;
+  if (x + rows.size() <= width.output && IsInterior(x) && IsInterior(x + rows.size() - 1)) {
+    return LocateInterior(image_ + item * height.input * width.input * pixel_stride_, y, x, rows.size(),
+                          block, pointers);
+  }
   for (int64_t r = 0; r < rows.size(); ++r) {
     const float* image = image_ + item * height.input * width.input * pixel_stride_;
     const int64_t top = y * height.stride - height.pad_before;
@@ -96,6 +100,29 @@ void WindowRows::operator()(Range rows, const DepthBlock& block, const float** p
     y = 0;
     ++item;
   }
+}
+
+bool WindowRows::IsInterior(int64_t x) const {
+  const WindowAxis& width = window_.width;
+  const int64_t left = x * width.stride - width.pad_before;
+  return IsInside(left, width) && IsInside(left + (width.kernel - 1) * width.dilation, width);
+}
+
+void WindowRows::LocateInterior(const float* image, int64_t y, int64_t x, int64_t pixels,
+                                const DepthBlock& block, const float** pointers) const {
+  const WindowAxis height = window_.height;
+  const WindowAxis width = window_.width;
+  const int64_t pixel_step = std::min(width.stride, width.input) * pixel_stride_;
+  ForEachLine(block.segments, whole_lines_ ? 1 : width.kernel, [&](int64_t tap_row, Range taps) {
+    const int64_t row = y * height.stride - height.pad_before + tap_row * height.dilation;
+    const bool inside = IsInside(row, height);
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap, pointers += kTileRows) {
+      const int64_t column = x * width.stride - width.pad_before + tap * width.dilation;
+      const float* first =
+          inside ? image + (row * width.input + column) * pixel_stride_ + block.part.begin : kZeros.data();
+      for (int64_t r = 0; r < pixels; ++r) pointers[r] = first + (inside ? r * pixel_step : 0);
+    }
+  });
 }
 
 void WindowRows::LocateTaps(const float* image, int64_t top, int64_t left, const DepthBlock& block,
@@ -118,15 +145,6 @@ void WindowRows::LocateLines(const float* image, int64_t top, int64_t left, cons
   const WindowAxis& height = window_.height;
   const WindowAxis& width = window_.width;
   const Range inside = {std::max<int64_t>(left, 0), std::min(left + width.kernel, width.input)};
-  const int64_t first_y = top + block.segments.begin * height.dilation;
-  const int64_t count = block.segments.size();
-  if (inside.size() == width.kernel && IsInside(first_y, height) &&
-      IsInside(first_y + (count - 1) * height.dilation, height)) {
-    const float* first = image + (first_y * width.input + left) * channels_;
-    const int64_t step = count > 1 ? height.dilation * width.input * channels_ : 0;
-    for (int64_t s = 0; s < count; ++s) pointers[s * kTileRows] = first + s * step;
-    return;
-  }
   const int64_t length = block.part.size();
   for (int64_t tap_row = block.segments.begin; tap_row < block.segments.end;
        ++tap_row, pointers += kTileRows) {

@@ -33,6 +33,12 @@ class WindowRows {
   void operator()(Range rows, const DepthBlock& block, const float** pointers, float* patch) const;
 
  private:
+  // The common case: neighbours in a line, whose windows touch no padding at the sides.
+  bool IsInterior(int64_t x) const;
+  void LocateInterior(const float* image, int64_t y, int64_t x, int64_t pixels, const DepthBlock& block,
+                      const float** pointers) const;
+
+  // One window, anywhere.
   void LocateTaps(const float* image, int64_t top, int64_t left, const DepthBlock& block,
                   const float** pointers) const;
   void LocateLines(const float* image, int64_t top, int64_t left, const DepthBlock& block,

@@ -25,7 +25,7 @@ struct Geometry {
         planes((size + 2) * (size + 2)),
         down(CeilDivide(shape.window.height.output, size)),
         across(CeilDivide(shape.window.width.output, size)),
-        patches(std::max<int64_t>(shape.window.batch, 1) * down * across),
+
         input_stride(RoundUp(shape.input_channels, kLineElements)),
         chunk(std::min((kScratchElements / planes - 2 * kLineElements) / (input_stride + kBlockChannels),
                        kMaxChunkPatches)) {}
@@ -34,7 +34,6 @@ struct Geometry {
   int64_t planes;
   int64_t down;
   int64_t across;
-  int64_t patches;
   int64_t input_stride;
   int64_t chunk;  // How many patches fit in a worker's scratch.
 };
@@ -69,15 +68,15 @@ class WinogradConv final : public Kernel {
 
   void Run(const Call& call) const override {
     if (program_.rows() == 0) return;
-    const int64_t patches = geometry_.patches;
+    const int64_t patches = shape_.window.batch * geometry_.down * geometry_.across;
     const int64_t panels = CeilDivide(shape_.output_channels, loops_.panel_width);
     const double cycles = static_cast<double>(patches * geometry_.planes) * static_cast<double>(plane_size_) /
                           static_cast<double>(2 * loops_.lanes);
     const int64_t workers = std::min<int64_t>(TaskCount(call.workers, cycles), call.workers.size());
     // More chunks read the weights more often, and more parts of the channels transform the input more often.
     int64_t chunks = CeilDivide(patches, geometry_.chunk);
-    const int64_t parts = std::min(CeilDivide(workers, chunks), panels);
-    chunks = std::min(RoundUp(chunks, std::max<int64_t>(workers / parts, 1)), CeilDivide(patches, kTileRows));
+    const int64_t parts = std::clamp<int64_t>(workers / chunks, 1, panels);
+    chunks = std::min(RoundUp(chunks, workers / parts), CeilDivide(patches, kTileRows));
     call.workers.For(chunks * parts, [&](int64_t task, std::byte* scratch) {
       const Range part = Share(panels, parts, task % parts);
       RunChunk(
@@ -185,16 +184,18 @@ Form ChooseWinograd(ConvShape shape) {
       shape.input_channels > std::ssize(kZeros)) {
     return Form::kPanels;
   }
-  // Without a hint, expect an image of middling size.
-  for (WindowAxis* axis : {&height, &width}) axis->output = axis->output == 0 ? 14 : axis->output;
-  const double pixels =
-      static_cast<double>(std::max<int64_t>(batch, 1)) * static_cast<double>(height.output * width.output);
+  // Without a hint, expect one image of middling size. Past a point, larger sizes change nothing.
+  constexpr int64_t kLarge = 4096;
+  batch = std::clamp<int64_t>(batch, 1, kLarge);
+  for (int64_t* size : {&height.output, &width.output}) *size = *size <= 0 ? 14 : std::min(*size, kLarge);
+  const auto pixels = static_cast<double>(batch * height.output * width.output);
   Form best = Form::kPanels;
   double least = 0.8 * Cost(shape, pixels, 9, 0);  // A small gain is not worth the memory.
   for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
     const Geometry geometry(shape, form);
-    const double cost =
-        Cost(shape, static_cast<double>(geometry.patches), static_cast<double>(geometry.planes), 10);
+    const auto patches = static_cast<double>(batch * geometry.down * geometry.across);
+    const double cost = Cost(shape, patches, static_cast<double>(geometry.planes), 10);
+    // With few patches at a time, the weights would be read again too often.
     if (geometry.chunk < 2 * kTileRows || cost >= least) continue;
     best = form;
     least = cost;

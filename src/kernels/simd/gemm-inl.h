@@ -38,7 +38,8 @@ HWY_INLINE void PrefetchTile(const float* tile, int64_t stride) {
 template <int kRows, int kVectors>
 void GemmF32Tile(const GemmTile& tile) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets.
+  // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets. Each set
+  // takes its own share of k, since several streams also draw more from memory than one.
   constexpr int kSets = kRows == 1 ? 4 : kRows == 2 ? 2 : 1;
   Sums<kSets * kRows, kVectors> sets;
   PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
@@ -48,19 +49,21 @@ void GemmF32Tile(const GemmTile& tile) {
   const std::byte* prefetch = tile.prefetch;
   const int64_t prefetch_step = tile.prefetch_step;
   const int64_t length = tile.length;
+  const int64_t share = length / kSets;
   for (int64_t segment = 0; segment < tile.segments; ++segment) {
     const float* a[kRows];
     TENSORSAN_UNROLL
     for (int r = 0; r < kRows; ++r) a[r] = tile.a[segment * kTileRows + r];
     // Unrolling this any further gains nothing, and makes g++ spill the sums.
-    int64_t k = 0;
-    for (; k + kSets <= length; k += kSets, b += kSets * kWidth) {
+    for (int64_t k = 0; k < share; ++k, b += kWidth) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += prefetch_step;
       TENSORSAN_UNROLL
-      for (int i = 0; i < kSets; ++i) MultiplyStep(a, k + i, b + i * kWidth, &sets.at[i * kRows]);
+      for (int i = 0; i < kSets; ++i)
+        MultiplyStep(a, k + i * share, b + i * share * kWidth, &sets.at[i * kRows]);
     }
-    for (; kSets > 1 && k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sets.at);
+    b += (kSets - 1) * share * kWidth;
+    for (int64_t k = kSets * share; k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sets.at);
   }
   // Keeps the addresses that are used below from being computed, and spilled, before the loop.
   asm volatile("" ::: "memory");

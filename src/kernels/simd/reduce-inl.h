@@ -145,19 +145,10 @@ inline void LogSoftmaxRow(const float* x, int64_t count, float* y) {
   }
 }
 
-// Stores exp(x - peak), and returns its sum.
-HWY_INLINE float ExpRow(const float* x, int64_t count, Vector peak, float* y) {
-  Vector total = Zeros();
-  for (int64_t i = 0; i < count;) {
-    Vector part = Zeros();
-    for (const int64_t end = std::min(count, i + kFoldBlock * kLanes); i < end; i += kLanes) {
-      const Vector value = ExpBelowPeak(LoadUpTo(x + i, count - i), peak);
-      StoreUpTo(value, y + i, count - i);
-      part += ZeroFrom(count - i, value);
-    }
-    total += part;
-  }
-  return SumLanes(total);
+HWY_INLINE void ExpRow(const float* x, int64_t count, Vector peak, float* y) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(ExpBelowPeak(Load(x + i), peak), y + i);
+  if (i < count) StoreUpTo(ExpBelowPeak(LoadUpTo(x + i, count - i), peak), y + i, count - i);
 }
 
 HWY_INLINE void ScaleRow(float* y, int64_t count, Vector scale) {
@@ -181,8 +172,9 @@ inline void SoftmaxRows(const MatrixView& x, bool logarithm, float* y) {
     float scalars[kGroup];
     for (int64_t r = 0; r < rows; ++r) scalars[r] = FoldRow(PeakFold{}, from + r * x.stride, count);
     for (int64_t r = 0; r < rows; ++r) {
-      scalars[r] = 1 / ExpRow(from + r * x.stride, count, Splat(scalars[r]), to + r * x.stride);
+      ExpRow(from + r * x.stride, count, Splat(scalars[r]), to + r * x.stride);
     }
+    for (int64_t r = 0; r < rows; ++r) scalars[r] = 1 / FoldRow(SumFold{}, to + r * x.stride, count);
     for (int64_t r = 0; r < rows; ++r) ScaleRow(to + r * x.stride, count, Splat(scalars[r]));
   }
 }
