@@ -1,0 +1,51 @@
+#include "ir/inference.h"
+
+#include <algorithm>
+
+#include "base/limits.h"
+
+namespace tensorsan {
+
+std::vector<TensorType> TypesOf(const Values& values) {
+  std::vector<TensorType> types;
+  types.reserve(values.size());
+  for (const Value* value : values) types.push_back(value != nullptr ? value->type : TensorType());
+  return types;
+}
+
+std::vector<TensorType> ApplyShapeRule(const Node& node) {
+  const auto is_ranked = [](const Value* value) { return value == nullptr || (value->type && value->type.shape); };
+  std::vector<TensorType> types(node.results().size());
+  if (node.op().info().accepts_unranked || std::ranges::all_of(node.operands(), is_ranked)) {
+    node.op().Infer(TypesOf(node.operands()), types);
+  }
+  for (TensorType& type : types) {
+    if (type.shape && type.rank() > kMaxRank) type.shape.reset();
+    if (type.contents && std::ssize(*type.contents) > kMaxContents) type.contents.reset();
+  }
+  return types;
+}
+
+void InferTypes(Node& node) {
+  if (node.op().has_regions()) return node.op().InferWithRegions(node);
+  std::vector<TensorType> types;
+  try {
+    types = ApplyShapeRule(node);
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInternal) throw error.Within(Describe(node));
+    types.resize(node.results().size());
+  }
+  for (size_t i = 0; i < types.size(); ++i) node.result(i)->type = std::move(types[i]);
+}
+
+void InferTypes(Graph& graph) {
+  for (Node* node : graph.nodes()) InferTypes(*node);
+}
+
+void InferRegion(Node& node, size_t region) {
+  size_t position = node.FirstCapture(region);
+  for (Value* capture : node.region(region).captures()) capture->type = node.operand(position++)->type;
+  InferTypes(node.region(region));
+}
+
+}  // namespace tensorsan
