@@ -1,0 +1,35 @@
+#pragma once
+
+#include "ops/registry.h"
+
+// A scale and its zero point serve the whole tensor, each position along `axis`, or each block along it.
+namespace tensorsan {
+
+struct QuantizationAttributes {
+  int64_t axis = 1;
+  int64_t block_size = 0;
+  std::optional<ElementType> output_dtype;
+  void Describe(AttributeVisitor& attributes);
+};
+
+// QuantizeLinear(data, scale, zero_point?). It saturates; a NaN gives the lowest code and the invalid flag.
+struct QuantizeLinear : QuantizationAttributes {
+  static constexpr OpInfo kInfo{.name = "QuantizeLinear", .min_operands = 2, .max_operands = 3};
+  std::optional<ElementType> precision;  // Of the division. By default, the scale's type.
+  void Describe(AttributeVisitor& attributes);
+  TensorType Infer(Types in) const;
+  void Evaluate(Tensors in, Tensor& out) const;
+  Tensor Spread(Tensors /*in*/, const Tensor& mask) const { return mask; }
+};
+
+// DequantizeLinear(codes, scale, zero_point?).
+struct DequantizeLinear : QuantizationAttributes {
+  static constexpr OpInfo kInfo{.name = "DequantizeLinear", .min_operands = 2, .max_operands = 3};
+  TensorType Infer(Types in) const;
+  void Evaluate(Tensors in, Tensor& out) const;
+  Tensor Spread(Tensors /*in*/, const Tensor& mask) const { return mask; }
+};
+
+void AddQuantizationOps(OpList& list);
+
+}  // namespace tensorsan
