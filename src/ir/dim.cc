@@ -49,12 +49,14 @@ class DimAlgebra {
     for (Dim::Term& term : terms) {
       if (merged.empty() || Compare(merged.back().factors, term.factors) != 0) {
         merged.push_back(std::move(term));
-      } else if (int64_t& total = merged.back().coefficient; __builtin_add_overflow(total, term.coefficient, &total)) {
+      } else if (int64_t& total = merged.back().coefficient;
+                 __builtin_add_overflow(total, term.coefficient, &total)) {
         return Dim::UnknownInteger();
       }
     }
     Dim sum;
-    if (!merged.empty() && merged.front().factors.empty()) sum.constant_ = std::exchange(merged.front().coefficient, 0);
+    if (!merged.empty() && merged.front().factors.empty())
+      sum.constant_ = std::exchange(merged.front().coefficient, 0);
     std::erase_if(merged, [](const Dim::Term& term) { return term.coefficient == 0; });
     if (!merged.empty()) sum.terms_ = std::make_shared<const Terms>(std::move(merged));
     if (Weight(sum) > kMaxWeight) return sum.IsNonNegative() ? Dim::Unknown() : Dim::UnknownInteger();
@@ -87,6 +89,8 @@ class DimAlgebra {
     }
     std::ranges::sort(set, [](const Dim& x, const Dim& y) { return Compare(x, y) < 0; });
     set.erase(std::unique(set.begin(), set.end()), set.end());
+    if (kind != Atom::Kind::kBroadcast) set = WithoutLosers(kind, set);
+    if (set.size() == 1) return set[0];
     return FromAtom({.kind = kind, .arguments = std::move(set), .non_negative = non_negative});
   }
 
@@ -118,6 +122,20 @@ class DimAlgebra {
   static bool Precedes(const AtomPtr& a, const AtomPtr& b) { return Compare(a, b) < 0; }
 
  private:
+  // Drops each member of a min or max that another always beats, so that the order of combining is
+  // irrelevant.
+  static Dims WithoutLosers(Atom::Kind kind, const Dims& set) {
+    Dims kept;
+    for (const Dim& member : set) {
+      const auto beats = [&](const Dim& other) {
+        return &other != &member &&
+               (kind == Atom::Kind::kMin ? member - other : other - member).IsNonNegative();
+      };
+      if (std::ranges::none_of(set, beats)) kept.push_back(member);
+    }
+    return kept;
+  }
+
   static int Weight(const Dim& dim) {
     if (dim.terms_ == nullptr) return 1;
     int weight = 0;
@@ -133,8 +151,9 @@ namespace {
 using Terms = DimAlgebra::Terms;
 
 Dim Quotient(const Dim& a, const Dim& b) {
-  return DimAlgebra::FromAtom(
-      {.kind = Atom::Kind::kFloorDiv, .arguments = {a, b}, .non_negative = a.IsNonNegative() && b.IsNonNegative()});
+  return DimAlgebra::FromAtom({.kind = Atom::Kind::kFloorDiv,
+                               .arguments = {a, b},
+                               .non_negative = a.IsNonNegative() && b.IsNonNegative()});
 }
 
 // Moves all that divides evenly out of the quotient, so that equal sizes get equal forms.
@@ -168,13 +187,14 @@ std::string Spell(const Atom& atom, std::vector<int64_t>* unknowns) {
     if (unknowns == nullptr) return "?";
     const auto place = std::ranges::find(*unknowns, atom.serial) - unknowns->begin();
     if (place == std::ssize(*unknowns)) unknowns->push_back(atom.serial);
-    return Format("?{}", place);
+    return Format("?{}{}", atom.non_negative ? "" : "s", place);
   }
   const std::string_view function = atom.kind == Atom::Kind::kFloorDiv ? "floordiv"
                                     : atom.kind == Atom::Kind::kMin    ? "min"
                                     : atom.kind == Atom::Kind::kMax    ? "max"
                                                                        : "broadcast";
-  return Format("{}({})", function, Join(atom.arguments, ", ", [&](const Dim& dim) { return dim.ToString(unknowns); }));
+  return Format("{}({})", function,
+                Join(atom.arguments, ", ", [&](const Dim& dim) { return dim.ToString(unknowns); }));
 }
 
 }  // namespace
@@ -196,7 +216,8 @@ std::optional<std::string_view> Dim::symbol() const {
 
 bool Dim::IsNonNegative() const {
   return constant_ >= 0 && (is_constant() || std::ranges::all_of(*terms_, [](const Term& term) {
-                              return term.coefficient > 0 && std::ranges::all_of(term.factors, &Atom::non_negative);
+                              return term.coefficient > 0 &&
+                                     std::ranges::all_of(term.factors, &Atom::non_negative);
                             }));
 }
 
@@ -218,7 +239,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   for (const Dim::Term& x : DimAlgebra::TermsOf(a)) {
     for (const Dim::Term& y : right) {
       Dim::Term& term = terms.emplace_back();
-      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient)) return Dim::UnknownInteger();
+      if (__builtin_mul_overflow(x.coefficient, y.coefficient, &term.coefficient))
+        return Dim::UnknownInteger();
       std::ranges::merge(x.factors, y.factors, std::back_inserter(term.factors), DimAlgebra::Precedes);
     }
   }
@@ -234,7 +256,8 @@ std::string Dim::ToString(std::vector<int64_t>* unknowns) const {
     const bool negative = term.coefficient < 0;
     text += text.empty() ? (negative ? "-" : "") : (negative ? " - " : " + ");
     const uint64_t magnitude = negative ? -static_cast<uint64_t>(term.coefficient) : term.coefficient;
-    if (magnitude != 1 || term.factors.empty()) text += Format("{}{}", magnitude, term.factors.empty() ? "" : "*");
+    if (magnitude != 1 || term.factors.empty())
+      text += Format("{}{}", magnitude, term.factors.empty() ? "" : "*");
     text += Join(term.factors, "*", [&](const AtomPtr& factor) { return Spell(*factor, unknowns); });
   }
   return text;

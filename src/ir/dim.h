@@ -33,7 +33,9 @@ class Dim {
   friend Dim operator-(const Dim& a, const Dim& b) { return a + b * -1; }
   friend bool operator==(const Dim& a, const Dim& b);
 
-  // Unknowns print as "?". With `unknowns`, they are numbered by their place in it, and new ones are added.
+  // Unknowns print as "?". With `unknowns`, they are numbered by their place in it, as "?0" or, if they may
+  // be negative, "?s0", and new ones are added. Its entries grow with the time at which each unknown was
+  // made.
   std::string ToString(std::vector<int64_t>* unknowns = nullptr) const;
 
  private:

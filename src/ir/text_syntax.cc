@@ -14,6 +14,10 @@ bool IsIdentifier(std::string_view text) {
   return !text.empty() && text[0] >= 'A' && std::ranges::all_of(text, IsIdentifierCharacter);
 }
 
+bool IsDigits(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 std::string StringLiteral(std::string_view text) {
   std::string escaped;
   for (const char character : text) {
