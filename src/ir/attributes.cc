@@ -13,6 +13,13 @@ std::string_view KindOf(const AttributeValue& value) {
   return kKinds[value.index()];
 }
 
+uint32_t BitsOf(float value) { return std::bit_cast<uint32_t>(value); }
+
+template <typename T>
+constexpr bool kIsList = false;
+template <typename T>
+constexpr bool kIsList<std::vector<T>> = true;
+
 }  // namespace
 
 bool Identical(const AttributeValue& a, const AttributeValue& b) {
@@ -23,7 +30,9 @@ bool Identical(const AttributeValue& a, const AttributeValue& b) {
         if constexpr (std::is_same_v<T, Tensor>) {
           return Identical(left, right);
         } else if constexpr (std::is_same_v<T, float>) {
-          return std::bit_cast<uint32_t>(left) == std::bit_cast<uint32_t>(right);
+          return BitsOf(left) == BitsOf(right);
+        } else if constexpr (std::is_same_v<T, std::vector<float>>) {
+          return std::ranges::equal(left, right, {}, BitsOf, BitsOf);
         } else {
           return left == right;
         }
@@ -46,10 +55,11 @@ bool AttributeVisitor::Visit(std::string_view name, T& field) {
   if (const T* value = std::get_if<T>(&found->value)) {
     field = *value;
   } else if (const auto* list = std::get_if<std::vector<int64_t>>(&found->value);
-             list != nullptr && list->empty() && requires { typename T::value_type; }) {
+             list != nullptr && list->empty() && kIsList<T>) {
     field = T();  // The text form cannot tell empty lists apart.
   } else {
-    Fail(ErrorKind::kInvalid, "the attribute '{}' must be {}, not {}", name, KindOf(field), KindOf(found->value));
+    Fail(ErrorKind::kInvalid, "the attribute '{}' must be {}, not {}", name, KindOf(field),
+         KindOf(found->value));
   }
   return true;
 }
@@ -60,7 +70,9 @@ bool Visitor::operator()(std::string_view name, float& field) { return Visit(nam
 bool Visitor::operator()(std::string_view name, std::string& field) { return Visit(name, field); }
 bool Visitor::operator()(std::string_view name, std::vector<int64_t>& field) { return Visit(name, field); }
 bool Visitor::operator()(std::string_view name, std::vector<float>& field) { return Visit(name, field); }
-bool Visitor::operator()(std::string_view name, std::vector<std::string>& field) { return Visit(name, field); }
+bool Visitor::operator()(std::string_view name, std::vector<std::string>& field) {
+  return Visit(name, field);
+}
 bool Visitor::operator()(std::string_view name, Tensor& field) { return Visit(name, field); }
 
 bool Visitor::operator()(std::string_view name, bool& field) {
@@ -75,13 +87,15 @@ bool Visitor::operator()(std::string_view name, ElementType& field) {
   const bool present = Visit(name, number);
   if (present && reading()) {
     const std::optional<ElementType> type = ElementTypeNumbered(number);
-    if (!type) Fail(ErrorKind::kUnsupported, "the attribute '{}' names the unsupported element type {}", name, number);
+    if (!type)
+      Fail(ErrorKind::kUnsupported, "the attribute '{}' names the unsupported element type {}", name, number);
     field = *type;
   }
   return present;
 }
 
-int Visitor::VisitChoice(std::string_view name, int value, std::initializer_list<std::string_view> spellings) {
+int Visitor::VisitChoice(std::string_view name, int value,
+                         std::initializer_list<std::string_view> spellings) {
   std::string text(spellings.begin()[value]);
   Visit(name, text);
   const auto* found = std::ranges::find(spellings, text);
@@ -94,7 +108,8 @@ int Visitor::VisitChoice(std::string_view name, int value, std::initializer_list
 
 void Visitor::RejectLeftovers() const {
   for (size_t i = 0; i < visited_.size(); ++i) {
-    if (!visited_[i]) Fail(ErrorKind::kUnsupported, "the attribute {} is not known", Quoted((*source_)[i].name));
+    if (!visited_[i])
+      Fail(ErrorKind::kUnsupported, "the attribute {} is not known", Quoted((*source_)[i].name));
   }
 }
 
