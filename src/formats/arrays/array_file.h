@@ -13,9 +13,10 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-// Turns the user's `-i` arguments (NAME=FILE, FILE.npz, or FILE for a model with one input) into one tensor for
-// each input of the model, converted to its element type and checked against its declared shape. An input that
-// has a default and is not given stays absent. Errors name the file, the input, the cause and the remedy.
+// Turns the user's `-i` arguments (NAME=FILE, FILE.npz, or FILE for a model with one input) into one tensor
+// for each input of the model, converted to its element type and checked against its declared shape. An input
+// that has a default and is not given stays absent. Errors name the file, the input, the cause and the
+// remedy.
 std::vector<Tensor> ReadInputs(const Model& model, const std::vector<std::string>& arguments);
 
 // Writes `folder`/<name>.npy for each tensor, making the folder if need be, and returns the paths.

@@ -1,0 +1,47 @@
+#include <algorithm>
+#include <filesystem>
+#include <unordered_map>
+
+#include "formats/arrays/array_file.h"
+#include "formats/arrays/npy.h"
+
+namespace tensorsan {
+namespace {
+
+// Leaves room for a suffix and the extension within the 255 bytes that a file's name may have.
+constexpr size_t kLongestStem = 240;
+
+std::string SafeStem(std::string_view name) {
+  std::string stem;
+  while (!name.empty() && stem.size() < kLongestStem) {
+    const char c = name[0];
+    const bool safe =
+        (c >= 'A' && c <= 'Z') || (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '.' || c == '-';
+    stem += safe ? c : '_';
+    name.remove_prefix(std::max(Utf8Length(name), 1));
+  }
+  return stem;
+}
+
+}  // namespace
+
+std::vector<std::string> WriteOutputs(const std::string& folder, const std::vector<NamedTensor>& outputs) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error) {
+    throw Error(ErrorKind::kInvalid, Format("cannot make the folder {}: {}", Quoted(folder), error.message()),
+                "give -o a folder that you may write to");
+  }
+  std::unordered_map<std::string, int> last_suffixes;  // Of each stem that is taken.
+  std::vector<std::string> paths;
+  for (const NamedTensor& output : outputs) {
+    const std::string base = SafeStem(output.name);
+    std::string stem = base;
+    while (!last_suffixes.emplace(stem, 1).second) stem = Format("{}_{}", base, ++last_suffixes[base]);
+    paths.push_back((std::filesystem::path(folder) / (stem + ".npy")).string());
+    WriteNpy(paths.back(), output.tensor);
+  }
+  return paths;
+}
+
+}  // namespace tensorsan
