@@ -21,7 +21,7 @@ def read_outputs(folder: Path, names: Iterable[str]) -> Tensors:
     outputs: Tensors = {}
     taken: set[str] = set()
     for name in names:
-        stem = base = re.sub(rb"[^A-Za-z0-9._-]", b"_", name.encode()).decode()
+        stem = base = re.sub(r"[^A-Za-z0-9._-]", "_", name)
         suffix = 1
         while stem in taken:
             suffix += 1
