@@ -1,0 +1,205 @@
+#include "cli/command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "cli/commands.h"
+#include "ir/text_syntax.h"
+#include "report/text_report.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr int kMostRuns = 10'000'000;
+
+constexpr std::string_view kOverview = R"(Examples:
+  tensorsan inspect model.onnx
+  tensorsan run model.onnx -i image.npy -o outputs
+  tensorsan check model.onnx -i ids=ids.npy -i mask=mask.npy --json findings.json
+  tensorsan bench model.onnx --dim batch=8 --profile
+
+`tensorsan COMMAND --help` lists a command's options.
+Exit status: 0 if all is well, 1 for a finding of severity error, 2 for bad input or usage.)";
+
+// CLI11's own conversions read "010" as octal, and let NaN through a range.
+template <typename T>
+void AddNumber(CLI::App& command, const std::string& flag, T& field, T lowest, T highest,
+               const std::string& help) {
+  const auto read = [flag, &field, lowest, highest](const std::string& text) {
+    const std::optional<T> value = ParseNumber<T>(text);
+    if (!value || !(*value >= lowest && *value <= highest)) {
+      throw CLI::ValidationError(Format("{} takes a {}number from {} to {}, not '{}'", flag,
+                                        std::is_integral_v<T> ? "whole " : "", lowest, highest, text));
+    }
+    field = *value;
+  };
+  command.add_option_function<std::string>(flag, read, help)->type_name(std::is_integral_v<T> ? "N" : "X");
+}
+
+// An unset shell variable should not quietly turn an option off.
+CLI::Option* AddPath(CLI::App& command, const std::string& flag, std::string& field,
+                     const std::string& help) {
+  return command.add_option(flag, field, help)->check([](const std::string& path) {
+    return std::string(path.empty() ? "the path is empty" : "");
+  });
+}
+
+CLI::Option* AddDims(CLI::App& command, Arguments& arguments, const std::string& purpose) {
+  return command.add_option("--dim", arguments.dims, purpose + ". An unnamed dimension is INPUT:AXIS.")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+}
+
+void AddJobOptions(CLI::App& command, Arguments& arguments) {
+  command
+      .add_option(
+          "-i,--input", arguments.inputs,
+          "An input (.npy, .pb, .json, .csv), or several (.npz). With no -i, seeded ones are generated.")
+      ->type_name("[NAME=]FILE")
+      ->allow_extra_args(false);
+  AddDims(command, arguments, "A size for the generated inputs");
+  AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
+}
+
+void DefineRun(CLI::App& command, Arguments& arguments) {
+  AddJobOptions(command, arguments);
+  AddPath(command, "-o,--output", arguments.output_folder, "Write each output to DIR/NAME.npy.")
+      ->type_name("DIR");
+  command.add_flag("--reference", arguments.session.reference,
+                   "Use the plain, slow evaluator, not the tuned path.");
+}
+
+void DefineCheck(CLI::App& command, Arguments& arguments) {
+  AddJobOptions(command, arguments);
+  AddNumber(
+      command, "--tolerance", arguments.check.tolerance, 0.0, 1e6,
+      Format("An infinity that leaves the outputs finite is an error if it moves one by this share of its "
+             "largest value. Default: {}.",
+             arguments.check.tolerance));
+  AddPath(command, "--json", arguments.json, "Write the findings as JSON; - is standard output.")
+      ->type_name("FILE");
+}
+
+void DefineInspect(CLI::App& command, Arguments& arguments) {
+  CLI::Option* dims = AddDims(command, arguments, "A size at which to count FLOPs");
+  CLI::Option* ir = command.add_flag("--ir", arguments.ir,
+                                     "Print the model as text IR, which every command takes as a model.");
+  command.add_flag("--brief", arguments.brief, "With --ir, leave out large weights, as on a terminal.");
+  command
+      .add_flag("--lowered", arguments.lowered, "Print the graph that the tuned path runs, after the passes.")
+      ->excludes(dims);
+  ir->excludes(dims);
+}
+
+void DefineBench(CLI::App& command, Arguments& arguments) {
+  AddJobOptions(command, arguments);
+  AddNumber(command, "--runs", arguments.runs, 1, kMostRuns,
+            Format("Timed runs, after 3 to warm up. Default: {}.", arguments.runs));
+  command.add_flag("--check", arguments.checked, "Time runs with the sanitizer on.");
+  command.add_flag("--profile", arguments.profile, "Show the time of each step and each kernel.");
+  AddPath(command, "--json", arguments.json, "Write the times as JSON; - is standard output.")
+      ->type_name("FILE");
+}
+
+struct Command {
+  const char* name;
+  const char* purpose;
+  const char* examples;
+  void (*define)(CLI::App&, Arguments&);
+  ExitStatus (*execute)(const Arguments&, Console&);
+};
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"run", "Run a model, and show or save its outputs.",
+     "  tensorsan run model.onnx -i image.npy -o outputs\n"
+     "  tensorsan run model.onnx -i ids=ids.npy -i mask=mask.json",
+     DefineRun, RunCommand},
+    {"check", "Find the node where a NaN, an infinity or another fault is born.",
+     "  tensorsan check model.onnx -i batch.npz\n"
+     "  tensorsan check model.onnx --dim sequence=512 --json findings.json",
+     DefineCheck, CheckCommand},
+    {"inspect", "Show a model's inputs, outputs, operators and cost, or its graph.",
+     "  tensorsan inspect model.onnx --dim batch=8\n"
+     "  tensorsan inspect model.onnx --ir --brief | less",
+     DefineInspect, InspectCommand},
+    {"bench", "Time a model.",
+     "  tensorsan bench model.onnx -i image.npy --threads 1 --runs 50\n"
+     "  tensorsan bench model.onnx --profile",
+     DefineBench, BenchCommand},
+});
+
+[[noreturn]] void RejectUsage(const CLI::App& app, std::string_view message) {
+  const std::string command = app.get_subcommands().empty() ? "" : " " + app.get_subcommands()[0]->get_name();
+  throw Error(ErrorKind::kInvalid, Printable(message), Format("see `tensorsan{} --help`", command));
+}
+
+ExitStatus Dispatch(int argc, char** argv, Console& console) {
+  Arguments arguments;
+  CLI::App app("Runs tensor graphs on the CPU, and finds where their numbers go wrong.", "tensorsan");
+  app.set_help_flag("-h,--help", "Show this help.");
+  app.set_version_flag("--version", "tensorsan " TENSORSAN_VERSION, "Show the version.");
+  app.require_subcommand(0, 1)->footer(std::string(kOverview));
+  app.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  for (const Command& command : kCommands) {
+    CLI::App& parser = *app.add_subcommand(command.name, command.purpose)->group("Commands");
+    parser.footer(Format("Examples:\n{}", command.examples));
+    AddPath(parser, "MODEL", arguments.model, "An ONNX file, or text IR.")->type_name("")->required();
+    command.define(parser, arguments);
+  }
+
+  const std::string_view word = argc > 1 ? argv[1] : "";
+  const auto command = std::ranges::find(kCommands, word, &Command::name);
+  if (command == kCommands.end() && !word.starts_with('-')) {
+    const std::string names = Join(kCommands, ", ", [](const Command& known) { return known.name; });
+    RejectUsage(app,
+                Format("{}; the commands are {}",
+                       argc > 1 ? "there is no command " + Quoted(word) : "no command was given", names));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::CallForHelp&) {
+    console.Print(app.help());
+    return ExitStatus::kClean;
+  } catch (const CLI::CallForVersion& version) {
+    console.Print(Format("{}\n", version.what()));
+    return ExitStatus::kClean;
+  } catch (const CLI::ParseError& error) {
+    RejectUsage(app, error.what());
+  }
+  if (command == kCommands.end()) RejectUsage(app, "the command must come first");
+  console.ReserveForJson(arguments.json);
+  return command->execute(arguments, console);
+}
+
+Error CurrentError() {
+  constexpr const char* kBugHelp = "this is a bug in tensorsan: please report it, with the model if you can";
+  try {
+    throw;
+  } catch (const Error& error) {
+    const bool unexplained = error.kind() == ErrorKind::kInternal && error.help().empty();
+    return {error.kind(), error.message(), unexplained ? kBugHelp : error.help()};
+  } catch (const std::bad_alloc&) {
+    return {ErrorKind::kLimit, "out of memory", "use smaller inputs, or allow the process more memory"};
+  } catch (const std::exception& error) {
+    return {ErrorKind::kInternal, "internal error: " + Printable(error.what()), kBugHelp};
+  }
+}
+
+}  // namespace
+
+int RunCommandLine(int argc, char** argv) {
+  Console console;
+  try {
+    return static_cast<int>(Dispatch(argc, argv, console));
+  } catch (const std::exception&) {
+    console.PrintError(ErrorAsText(CurrentError(), console.error_palette()));
+    return static_cast<int>(ExitStatus::kBadInput);
+  }
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,89 @@
+#include <array>
+
+#include "cli/commands.h"
+#include "report/table.h"
+#include "session/model_text.h"
+#include "session/summary.h"
+
+namespace tensorsan {
+namespace {
+
+// "25.6 M".
+std::string WithPrefix(double number) {
+  constexpr std::array kPrefixes = {"", " k", " M", " G", " T", " P"};
+  size_t prefix = 0;
+  for (; number >= 999.5 && prefix + 1 < kPrefixes.size(); number /= 1000) ++prefix;
+  return Format("{:.3g}{}", number, kPrefixes[prefix]);
+}
+
+std::string WithCommas(int64_t number) {
+  std::string text = Format("{}", number);
+  for (int64_t at = std::ssize(text) - 3; at > 0; at -= 3) text.insert(at, ",");
+  return text;
+}
+
+std::string DescribeFlops(const ModelSummary& summary) {
+  const std::string sizes =
+      Join(summary.sizes, ", ", [](const auto& size) { return Format("{}={}", size.first, size.second); });
+  const std::string condition = sizes.empty() ? "" : " at " + sizes;
+  if (!summary.trace.fits) return "unknown: the shapes do not fit" + condition;
+  return (summary.trace.flops_complete ? "" : "at least ") + WithPrefix(summary.trace.flops) + condition;
+}
+
+std::string PortTable(const std::vector<Port>& ports, const Values& values) {
+  TableRows rows;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Port& port = ports[i];
+    const bool inferred = !port.declared.shape && values[i]->type;
+    rows.push_back({port.name, Describe(inferred ? values[i]->type : port.declared),
+                    port.default_value ? "has a default" : ""});
+  }
+  return FormatTable(rows, "<<<");
+}
+
+std::string SummaryAsText(const Model& model, const ModelSummary& summary, const Palette& palette) {
+  TableRows operators;
+  int64_t nodes = 0;
+  for (const auto& [name, count] : summary.operators) {
+    operators.push_back({WithCommas(count), name});
+    nodes += count;
+  }
+  const TableRows facts = {
+      {"format", model.producer.empty() ? model.format : Format("{}, from {}", model.format, model.producer)},
+      {"nodes", WithCommas(nodes)},
+      {"parameters", Format("{} ({})", WithCommas(summary.parameters),
+                            FormatBytes(static_cast<double>(summary.parameter_bytes)))},
+      {"FLOPs", DescribeFlops(summary)}};
+  const auto section = [&](std::string_view title, const std::string& body) {
+    return Format("{}\n{}", palette.Bold(title), body.empty() ? "  none\n" : body);
+  };
+  return section(Printable(model.path), FormatTable(facts, "<<")) +
+         section("inputs", PortTable(model.inputs, model.graph->arguments())) +
+         section("outputs", PortTable(model.outputs, model.graph->outputs())) +
+         section("operators", FormatTable(operators, "><"));
+}
+
+}  // namespace
+
+ExitStatus InspectCommand(const Arguments& arguments, Console& console) {
+  if (arguments.brief && !arguments.ir && !arguments.lowered) {
+    throw Error(ErrorKind::kInvalid, "--brief shortens the listing of --ir", "add --ir");
+  }
+  const SizeSettings settings = ParseSizeSettings(arguments.dims);
+  console.Progress("reading the model");
+  Model model = LoadModel(arguments.model);
+  if (arguments.lowered) {
+    console.Progress("compiling");
+    const Session session(std::move(model), {.threads = 1});
+    console.Print(
+        PrintGraph(session.LoweredGraph(), {.elide_large_constants = true, .origins = OriginDetail::kNames}));
+  } else if (arguments.ir) {
+    console.Print(
+        ModelAsText(model, {.elide_large_constants = arguments.brief || console.output_is_terminal()}));
+  } else {
+    console.Print(SummaryAsText(model, Summarize(model, settings), console.output_palette()));
+  }
+  return ExitStatus::kClean;
+}
+
+}  // namespace tensorsan

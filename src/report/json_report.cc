@@ -1,0 +1,64 @@
+#include "report/json_report.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "report/names.h"
+
+namespace tensorsan {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kJsonVersion = 1;
+
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json ValueOf(const Finding& finding) {
+  if (!finding.value) return nullptr;
+  const double value = *finding.value;
+  if (std::isnan(value)) return "nan";
+  if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
+  if (finding.kind == FindingKind::kOutOfBounds && std::abs(value) < 0x1p63)
+    return static_cast<int64_t>(value);
+  return value;
+}
+
+Json FindingAsJson(const Finding& finding) {
+  Json json;
+  json["kind"] = Name(finding.kind);
+  json["severity"] = Name(finding.severity);
+  json["node"] = finding.origin.name;
+  json["op"] = TextOrNull(finding.origin.op);
+  json["source"] = TextOrNull(finding.origin.source);
+  json["index"] = finding.index ? Json(*finding.index) : Json();
+  json["value"] = ValueOf(finding);
+  json["message"] = finding.message;
+  json["module"] = TextOrNull(finding.origin.scope);
+  json["count"] = finding.count;
+  json["total"] = finding.total;
+  json["operands"] = Json::array();
+  for (const Finding::Operand& operand : finding.operands) {
+    json["operands"].push_back({{"name", operand.name}, {"value", operand.value}});
+  }
+  json["path"] = Json::array();
+  for (const Finding::Hop& hop : finding.path) {
+    json["path"].push_back({{"node", hop.node}, {"op", hop.op}, {"value", hop.value}});
+  }
+  json["outputs"] = finding.outputs;
+  json["effect"] = TextOrNull(finding.effect);
+  json["help"] = TextOrNull(finding.help);
+  return json;
+}
+
+}  // namespace
+
+std::string FindingsAsJson(const std::vector<Finding>& findings) {
+  Json json;
+  json["version"] = kJsonVersion;
+  json["findings"] = Json::array();
+  for (const Finding& finding : findings) json["findings"].push_back(FindingAsJson(finding));
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string_view>
+
+#include "sanitize/finding.h"
+
+// The words by which every report calls kinds and severities. Scripts depend on them.
+namespace tensorsan {
+
+constexpr std::string_view Name(FindingKind kind) {
+  switch (kind) {
+    case FindingKind::kNan:
+      return "nan";
+    case FindingKind::kInf:
+      return "inf";
+    case FindingKind::kOutOfBounds:
+      return "out-of-bounds";
+    case FindingKind::kDivZero:
+      return "div-zero";
+    case FindingKind::kShape:
+      return "shape";
+  }
+  return {};
+}
+
+constexpr std::string_view Name(Severity severity) { return severity == Severity::kError ? "error" : "note"; }
+
+}  // namespace tensorsan

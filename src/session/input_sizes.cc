@@ -1,0 +1,205 @@
+#include "session/input_sizes.h"
+
+#include <algorithm>
+#include <array>
+
+#include "ir/text_syntax.h"
+#include "ops/logic.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr int64_t kBatch = 1;
+constexpr int64_t kLength = 128;
+constexpr int64_t kImageSide = 224;
+constexpr auto kOtherSizes = std::to_array<int64_t>({64, 32, 48, 16, 8, 256, 512, 1024, 4, 3, 2, 1});
+
+// The search for sizes stops after tracing this many nodes.
+constexpr int64_t kSearchBudget = 300'000;
+
+struct OpenSize {
+  Dim dim;
+  std::vector<std::string> names;  // The first is the one to show.
+  int64_t value = 0;
+  bool is_batch = false;
+  bool is_set = false;
+};
+
+int64_t UsualSize(const Dims& dims, size_t axis) {
+  if (axis == 0 && dims.size() > 1) return kBatch;
+  const auto open_after_batch =
+      std::count_if(dims.begin() + 1, dims.end(), [](auto& d) { return !d.is_constant(); });
+  const bool has_channels =
+      dims.size() == 4 && open_after_batch == 2 &&
+      std::any_of(dims.begin() + 1, dims.end(), [](auto& d) { return d == 1 || d == 3; });
+  return has_channels ? kImageSide : kLength;
+}
+
+std::vector<OpenSize> FindOpenSizes(const Model& model) {
+  std::vector<OpenSize> sizes;
+  for (const Port& input : model.inputs) {
+    if (input.default_value || !input.declared.shape) continue;
+    const Dims& dims = input.declared.dims();
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (dims[axis].is_constant()) continue;
+      auto size = std::ranges::find(sizes, dims[axis], &OpenSize::dim);
+      if (size == sizes.end()) {
+        size = sizes.insert(size, {dims[axis], {}, UsualSize(dims, axis)});
+        if (const auto symbol = dims[axis].symbol()) size->names.emplace_back(*symbol);
+      }
+      size->names.push_back(Format("{}:{}", input.name, axis));
+      size->value = std::min(size->value, UsualSize(dims, axis));
+      size->is_batch = size->value == kBatch;
+    }
+  }
+  return sizes;
+}
+
+void ApplySettings(const Model& model, const SizeSettings& settings, std::vector<OpenSize>& sizes) {
+  for (const auto& setting : settings) {
+    const auto size = std::ranges::find_if(
+        sizes, [&](const OpenSize& open) { return std::ranges::count(open.names, setting.first) > 0; });
+    if (size == sizes.end()) {
+      const std::string names = Join(sizes, ", ", [](const OpenSize& open) { return Quoted(open.names[0]); });
+      throw Error(ErrorKind::kInvalid,
+                  Format("{} has no open dimension {}", Printable(model.path), Quoted(setting.first)),
+                  sizes.empty() ? "leave out --dim: no input has a size to choose" : "choose from " + names);
+    }
+    Require(!size->is_set || size->value == setting.second, "the dimension {} is given two sizes",
+            Quoted(size->names[0]));
+    size->value = setting.second;
+    size->is_set = true;
+  }
+}
+
+Tensor ComparedConstant(const Value& argument) {
+  if (!IsInteger(argument.type.element) || argument.type.shape != Dims()) return {};
+  for (const Use& use : argument.uses()) {
+    if (use.user->As<Equal>() == nullptr) continue;
+    const Tensor other = use.user->operand(1 - use.operand)->type.KnownValue();
+    if (other.size() == 1 && other.element() == argument.type.element) return other.Reshaped({});
+  }
+  return {};
+}
+
+// Climbs towards sizes with which the trace gets further, until it gets to the end.
+class SizeSearch {
+ public:
+  SizeSearch(const Model& model, Graph& graph, std::vector<OpenSize> sizes)
+      : model_(model), graph_(graph), best_(std::move(sizes)), best_trace_(Trace(best_)) {}
+
+  // Sizes that do not fit help nobody more than the usual ones, so those stay if the search fails.
+  std::vector<OpenSize> Run() {
+    const std::vector<OpenSize> usual = best_;
+    for (bool improved = true; improved && !done();) {
+      improved = false;
+      // Later axes go first, so that a batch grows only when nothing else helps.
+      for (size_t i = best_.size(); i-- > 0 && !done();) improved |= VaryOne(i);
+      if (!improved) improved = VaryAll();
+    }
+    return best_trace_.fits ? best_ : usual;
+  }
+
+  ShapeTrace Trace(const std::vector<OpenSize>& sizes) {
+    std::vector<TensorType> types;
+    for (size_t i = 0; i < model_.inputs.size(); ++i) {
+      const Port& input = model_.inputs[i];
+      const Tensor known =
+          input.default_value ? input.default_value : ComparedConstant(*model_.graph->arguments()[i]);
+      TensorType& type = types.emplace_back(known ? TensorType::OfConstant(known) : input.declared);
+      if (!type.shape) continue;
+      for (Dim& dim : *type.shape) {
+        if (!dim.is_constant()) dim = std::ranges::find(sizes, dim, &OpenSize::dim)->value;
+      }
+    }
+    const ShapeTrace trace = TraceShapes(graph_, types);
+    spent_ += static_cast<int64_t>(graph_.node_id_limit()) / 8 + trace.nodes_passed + std::ssize(types);
+    return trace;
+  }
+
+ private:
+  bool done() const { return best_trace_.fits || spent_ > kSearchBudget; }
+
+  bool Try(const std::vector<OpenSize>& sizes) {
+    if (done()) return false;
+    const ShapeTrace trace = Trace(sizes);
+    if (!trace.fits && trace.nodes_passed <= best_trace_.nodes_passed) return false;
+    best_ = sizes;
+    best_trace_ = trace;
+    return true;
+  }
+
+  // A size often has to equal another, or the sum of two, as a cache's total length does.
+  std::vector<int64_t> Candidates() const {
+    std::vector<int64_t> candidates;
+    const auto add = [&](int64_t value) {
+      if (std::ranges::count(candidates, value) == 0) candidates.push_back(value);
+    };
+    for (const OpenSize& size : best_) add(size.value);
+    const std::vector<int64_t> present = candidates;
+    for (const int64_t value : kOtherSizes) add(value);
+    for (const int64_t a : present) {
+      for (const int64_t b : present) add(a + b);
+    }
+    return candidates;
+  }
+
+  bool VaryOne(size_t which) {
+    if (best_[which].is_set) return false;
+    bool improved = false;
+    std::vector<OpenSize> sizes = best_;
+    for (const int64_t value : Candidates()) {
+      sizes[which].value = value;
+      improved |= Try(sizes);
+    }
+    return improved;
+  }
+
+  bool VaryAll() {
+    bool improved = false;
+    std::vector<OpenSize> sizes = best_;
+    for (const int64_t value : Candidates()) {
+      for (OpenSize& size : sizes) size.value = size.is_set || size.is_batch ? size.value : value;
+      improved |= Try(sizes);
+    }
+    return improved;
+  }
+
+  const Model& model_;
+  Graph& graph_;
+  int64_t spent_ = 0;
+  std::vector<OpenSize> best_;
+  ShapeTrace best_trace_;
+};
+
+}  // namespace
+
+SizeSettings ParseSizeSettings(const std::vector<std::string>& arguments) {
+  SizeSettings settings;
+  for (const std::string& argument : arguments) {
+    const size_t equals = argument.rfind('=');
+    const auto size =
+        equals == std::string::npos ? std::nullopt : ParseNumber<int32_t>(argument.substr(equals + 1));
+    if (!size || *size < 0) {
+      throw Error(ErrorKind::kInvalid, Format("--dim {} is not a name and a size", Quoted(argument)),
+                  Format("write it as in --dim batch=4, with a size from 0 to {}", INT32_MAX));
+    }
+    const auto [setting, is_new] = settings.emplace(argument.substr(0, equals), *size);
+    Require(is_new || setting->second == *size, "the dimension {} is given two sizes",
+            Quoted(setting->first));
+  }
+  return settings;
+}
+
+SizedModel ChooseInputSizes(const Model& model, const SizeSettings& settings) {
+  std::vector<OpenSize> sizes = FindOpenSizes(model);
+  ApplySettings(model, settings, sizes);
+  SizedModel sized{model.graph->Clone()};
+  SizeSearch search(model, *sized.graph, std::move(sizes));
+  sizes = search.Run();
+  sized.trace = search.Trace(sizes);
+  for (const OpenSize& size : sizes) sized.sizes.emplace_back(size.names[0], size.value);
+  return sized;
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "ir/model.h"
+#include "ir/text_printer.h"
+
+// Whole models as text IR.
+namespace tensorsan {
+
+// Reads the text IR, or any format that ReadModelFile knows.
+Model LoadModel(const std::string& path);
+
+// Text that LoadModel reads as the same model, except that inputs with defaults have become constants.
+std::string ModelAsText(const Model& model, const PrintOptions& options = {});
+
+}  // namespace tensorsan
