@@ -10,6 +10,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -71,7 +72,7 @@ bool WriteAll(int descriptor, const std::vector<std::string_view>& parts) {
 
 std::shared_ptr<const MappedFile> MappedFile::Open(const std::string& path) {
   const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  struct stat status {};
+  struct stat status{};
   if (descriptor.number() < 0 || fstat(descriptor.number(), &status) != 0) FailToRead("open");
   std::shared_ptr<MappedFile> file(new MappedFile);
   if (S_ISFIFO(status.st_mode)) {
@@ -103,17 +104,25 @@ void MappedFile::Release(std::string_view part) const {
 }
 
 void WriteFileAtomically(const std::string& path, const std::vector<std::string_view>& parts) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) == 0 && (S_ISCHR(status.st_mode) || S_ISFIFO(status.st_mode))) {
-    // Renaming over a terminal, a pipe or /dev/null would replace it.
-    const Descriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+  struct stat status{};
+  const bool exists = lstat(path.c_str(), &status) == 0;
+  if (exists && S_ISLNK(status.st_mode)) {
+    std::error_code unresolved;
+    const std::filesystem::path target = std::filesystem::canonical(path, unresolved);
+    if (!unresolved) return WriteFileAtomically(target, parts);
+  }
+  if (exists && !S_ISREG(status.st_mode)) {
+    // Renaming over a terminal, a pipe, /dev/null or a link to one would replace it.
+    const Descriptor stream(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
     if (!WriteAll(stream.number(), parts)) FailToWrite(path, errno);
     return;
   }
   static std::atomic<int> serial = 0;
   const std::string folder = path.substr(0, path.rfind('/') + 1);
   const std::string temporary = Format("{}.tensorsan-{}-{}.tmp", folder, getpid(), serial++);
-  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  unlink(temporary.c_str());  // A process that had our id may have died and left it.
+  const mode_t mode = exists ? status.st_mode & 0777 : 0666;
+  const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!WriteAll(file.number(), parts) || fsync(file.number()) != 0 ||
       std::rename(temporary.c_str(), path.c_str()) != 0) {
     const int cause = errno;

@@ -1,5 +1,6 @@
 #include "base/format.h"
 
+#include <algorithm>
 #include <array>
 
 namespace tensorsan {
@@ -66,7 +67,9 @@ std::string Printable(std::string_view text) {
 
 std::string Quoted(std::string_view text) {
   constexpr size_t kLongest = 300;
-  return Format("'{}{}'", Printable(text.substr(0, kLongest)), text.size() > kLongest ? "..." : "");
+  size_t length = 0;
+  while (length < std::min(text.size(), kLongest)) length += std::max(Utf8Length(text.substr(length)), 1);
+  return Format("'{}{}'", Printable(text.substr(0, length)), length < text.size() ? "..." : "");
 }
 
 }  // namespace tensorsan
