@@ -18,18 +18,25 @@ size_t PhysicalMemory() {
   return bytes;
 }
 
+[[noreturn]] void RefuseBytes(size_t bytes) {
+  throw Error(ErrorKind::kLimit,
+              Format("cannot allocate {} of memory", FormatBytes(static_cast<double>(bytes))),
+              "use smaller inputs, or check the sizes that the model computes");
+}
+
 }  // namespace
 
+void RequireMemory(size_t bytes) {
+  if (bytes > PhysicalMemory()) RefuseBytes(bytes);
+}
+
 std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
+  // The kernel would grant more than it has, and kill the process when the pages are touched.
+  RequireMemory(bytes);
   const bool huge = bytes >= kHugePage;
   void* block = nullptr;
-  // The kernel would grant more than it has, and kill the process when the pages are touched.
-  if (bytes > PhysicalMemory() ||
-      posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0) {
-    throw Error(ErrorKind::kLimit,
-                Format("cannot allocate {} of memory", FormatBytes(static_cast<double>(bytes))),
-                "use smaller inputs, or check the sizes that the model computes");
-  }
+  if (posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0)
+    RefuseBytes(bytes);
   if (huge) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(block), [](std::byte* owned) { std::free(owned); }};
 }

@@ -40,7 +40,8 @@ void Node::RemoveUnusedCaptures() {
   size_t position = FirstCapture(0);
   Values kept(operands_.begin(), operands_.begin() + position);
   for (const auto& region : regions_) {
-    for (size_t i = region->arguments().size() - region->capture_count(); i < region->arguments().size(); ++position) {
+    for (size_t i = region->arguments().size() - region->capture_count(); i < region->arguments().size();
+         ++position) {
       if (region->arguments()[i]->uses().empty()) {
         region->RemoveArgument(i);
       } else {
@@ -52,7 +53,9 @@ void Node::RemoveUnusedCaptures() {
   SetOperands(kept);
 }
 
-Graph::Graph() : terminator_(&nodes_.emplace_back()) { terminator_->previous_ = terminator_->next_ = terminator_; }
+Graph::Graph() : terminator_(&nodes_.emplace_back()) {
+  terminator_->previous_ = terminator_->next_ = terminator_;
+}
 
 Value* Graph::NewValue(Node* producer) {
   Value* value = &values_.emplace_back();

@@ -57,10 +57,16 @@ class Node {
   const T* As() const {
     return op_.As<T>();
   }
+  template <typename... T>
+  bool IsOneOf() const {
+    return (... || (As<T>() != nullptr));
+  }
 
   // An omitted operand is null. A node's own operands are followed by what each of its regions captures.
   const Values& operands() const { return operands_; }
-  Value* operand(size_t position) const { return position < operands_.size() ? operands_[position] : nullptr; }
+  Value* operand(size_t position) const {
+    return position < operands_.size() ? operands_[position] : nullptr;
+  }
   void SetOperand(size_t position, Value* value);
 
   const Values& results() const { return results_; }
@@ -85,7 +91,8 @@ class Node {
   bool erased_ = false;
   Op op_;
   Values operands_;
-  std::vector<size_t> use_slots_;  // Where each operand lists this use, so that removing it takes constant time.
+  std::vector<size_t>
+      use_slots_;  // Where each operand lists this use, so that removing it takes constant time.
   Values results_;
   Regions regions_;
   Node* previous_ = nullptr;
@@ -93,7 +100,8 @@ class Node {
 };
 
 // Nodes in topological order: a model, or a region of a node. A region is closed: what it needs from outside
-// comes in through its last arguments, the captures. So every pass and plan treats a region as a graph of its own.
+// comes in through its last arguments, the captures. So every pass and plan treats a region as a graph of its
+// own.
 class Graph {
  public:
   Graph();

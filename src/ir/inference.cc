@@ -14,7 +14,9 @@ std::vector<TensorType> TypesOf(const Values& values) {
 }
 
 std::vector<TensorType> ApplyShapeRule(const Node& node) {
-  const auto is_ranked = [](const Value* value) { return value == nullptr || (value->type && value->type.shape); };
+  const auto is_ranked = [](const Value* value) {
+    return value == nullptr || (value->type && value->type.shape);
+  };
   std::vector<TensorType> types(node.results().size());
   if (node.op().info().accepts_unranked || std::ranges::all_of(node.operands(), is_ranked)) {
     node.op().Infer(TypesOf(node.operands()), types);

@@ -8,8 +8,9 @@ namespace tensorsan {
 
 std::vector<TensorType> TypesOf(const Values& values);
 
-// Sets the types of a node's results from those of its operands, through its regions. Operands that cannot fit
-// leave the results unknown: exporters write branches that are impossible for some shapes and never taken.
+// Sets the types of a node's results from those of its operands, through its regions. Operands that cannot
+// fit leave the results unknown: exporters write branches that are impossible for some shapes and never
+// taken.
 void InferTypes(Node& node);
 
 // Infers every node, in order, from the arguments' types.

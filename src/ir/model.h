@@ -18,8 +18,8 @@ struct Port {
 // What a front end makes of a file. Nothing changes it afterwards.
 struct Model {
   std::string path;
-  std::string format;    // "ONNX, opset 17".
-  std::string producer;  // "pytorch 2.9", or empty.
+  std::string format;         // "ONNX, opset 17".
+  std::string producer;       // "pytorch 2.9", or empty.
   std::vector<Port> inputs;   // One for each argument of the graph, which has the declared type.
   std::vector<Port> outputs;  // One for each output of the graph. Nothing relies on these types.
   std::unique_ptr<Graph> graph;

@@ -20,7 +20,8 @@ Attributes Op::attributes() const {
   methods_->describe(self_.get(), attributes);
   methods_->describe(nullptr, defaults);
   std::erase_if(attributes, [&](const Attribute& attribute) {
-    return !attribute.required && std::ranges::any_of(defaults, [&](const Attribute& usual) { return Identical(attribute, usual); });
+    return !attribute.required &&
+           std::ranges::any_of(defaults, [&](const Attribute& usual) { return Identical(attribute, usual); });
   });
   return attributes;
 }
@@ -29,7 +30,8 @@ double Op::Flops(Types operands, const TensorType& result) const {
   if (methods_->flops != nullptr) return methods_->flops(self_.get(), operands, result);
   const bool computes = info().flow == Flow::kMix || info().flow == Flow::kElementwise;
   if (!computes || !operands[0] || !IsFloat(operands[0].element)) return 0;
-  return static_cast<double>(std::max(ElementCount(*operands[0].StaticShape()), ElementCount(*result.StaticShape())));
+  return static_cast<double>(
+      std::max(ElementCount(*operands[0].StaticShape()), ElementCount(*result.StaticShape())));
 }
 
 bool Identical(const Op& a, const Op& b) {

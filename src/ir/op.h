@@ -21,9 +21,9 @@ class Node;
 enum class Flow : uint8_t {
   kMix,          // Arithmetic on many elements. A NaN makes NaN of every float result that depends on it.
   kElementwise,  // Each depends on the broadcast operands at its own position.
-  kMove,         // Each is a copy of one element of a data operand, or zero. It must work for any element type.
-  kView,         // Operand 0 under a new shape. It has no Evaluate.
-  kShapeOf,      // Depends on shapes alone. It has no Evaluate: Infer gives the result's contents.
+  kMove,     // Each is a copy of one element of a data operand, or zero. It must work for any element type.
+  kView,     // Operand 0 under a new shape. It has no Evaluate.
+  kShapeOf,  // Depends on shapes alone. It has no Evaluate: Infer gives the result's contents.
 };
 
 // A set of operand positions.
@@ -86,9 +86,10 @@ using Tensors = Operands<Tensor>;
 //   Tensor Spread(Tensors, const Tensor& mask) const;     optional, see Op::Spread
 //
 // Infer is the shape rule and the only validation. It throws a kShape error for sizes that cannot fit, and
-// another kind for the rest. Before each Evaluate it runs on the real operands, as constants, and must then give
-// static shapes. Evaluate gets results of those shapes, zeroed. A float result may have a wider type than Infer
-// gave, and float operands may then differ in type: the sanitizer asks so what a wider type would have computed.
+// another kind for the rest. Before each Evaluate it runs on the real operands, as constants, and must then
+// give static shapes. Evaluate gets results of those shapes, zeroed. A float result may have a wider type
+// than Infer gave, and float operands may then differ in type: the sanitizer asks so what a wider type would
+// have computed.
 //
 // An operator with regions has, in place of Infer and Evaluate:
 //
@@ -138,8 +139,8 @@ class Op {
   // Counts a multiply-add as two. Without a rule of its own, arithmetic costs one per element.
   double Flops(Types operands, const TensorType& result) const;
 
-  // For a kMix operator whose results a NaN cannot mark, such as ArgMax: given a bool mask over operand 0, the
-  // mask of the result elements that depend on it. Absent if the operator does not say.
+  // For a kMix operator whose results a NaN cannot mark, such as ArgMax: given a bool mask over operand 0,
+  // the mask of the result elements that depend on it. Absent if the operator does not say.
   Tensor Spread(Tensors operands, const Tensor& mask) const {
     return methods_->spread != nullptr ? methods_->spread(self_.get(), operands, mask) : Tensor();
   }
@@ -205,10 +206,14 @@ class Op {
       }
     }
     if constexpr (requires { &T::Flops; }) {
-      methods.flops = [](const void* self, Types in, const TensorType& out) { return Self<T>(self).Flops(in, out); };
+      methods.flops = [](const void* self, Types in, const TensorType& out) {
+        return Self<T>(self).Flops(in, out);
+      };
     }
     if constexpr (requires { &T::Spread; }) {
-      methods.spread = [](const void* self, Tensors in, const Tensor& mask) { return Self<T>(self).Spread(in, mask); };
+      methods.spread = [](const void* self, Tensors in, const Tensor& mask) {
+        return Self<T>(self).Spread(in, mask);
+      };
     }
     return methods;
   }

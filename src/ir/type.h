@@ -15,8 +15,8 @@ struct TensorType {
   ElementType element = ElementType::kUnknown;
   std::optional<Dims> shape;  // Absent if even the rank is unknown.
 
-  // The elements of an int32, int64 or bool tensor of rank 0 or 1 and at most kMaxContents elements, as far as
-  // they are known. This is how sizes flow from Shape to Reshape.
+  // The elements of an int32, int64 or bool tensor of rank 0 or 1 and at most kMaxContents elements, as far
+  // as they are known. This is how sizes flow from Shape to Reshape.
   std::optional<Dims> contents;
 
   Tensor constant;  // The whole value, if it is known. Small integer constants have `contents` too.

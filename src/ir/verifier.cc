@@ -54,7 +54,9 @@ void VerifyTypes(const Node& node) {
     inferred = ApplyShapeRule(node);
   } catch (const Error&) {
     // An impossible node is allowed, as long as it claims nothing about its results.
-    if (std::ranges::none_of(node.results(), [](const Value* result) { return result->type.shape.has_value(); })) return;
+    if (std::ranges::none_of(node.results(),
+                             [](const Value* result) { return result->type.shape.has_value(); }))
+      return;
     throw;
   }
   for (size_t i = 0; i < inferred.size(); ++i) {
@@ -80,9 +82,12 @@ void VerifyNode(const Node& node) {
 
 void VerifyArity(const OpInfo& info, const Values& operands, size_t result_count) {
   const int64_t count = std::ssize(operands);
-  Require(count >= info.min_operands, "{} needs at least {} operands, not {}", info.name, info.min_operands, count);
-  Require(count <= info.max_operands, "{} takes at most {} operands, not {}", info.name, info.max_operands, count);
-  Require(result_count >= 1 && result_count <= info.max_results, "{} cannot give {} results", info.name, result_count);
+  Require(count >= info.min_operands, "{} needs at least {} operands, not {}", info.name, info.min_operands,
+          count);
+  Require(count <= info.max_operands, "{} takes at most {} operands, not {}", info.name, info.max_operands,
+          count);
+  Require(result_count >= 1 && result_count <= info.max_results, "{} cannot give {} results", info.name,
+          result_count);
   const bool variadic = info.max_operands == kAnyNumber && info.min_operands > 0;
   for (int64_t i = 0; i < (variadic ? count : info.min_operands); ++i) {
     Require(operands[i] != nullptr, "operand {} of {} may not be omitted", i, info.name);

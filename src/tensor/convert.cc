@@ -20,8 +20,10 @@ constexpr bool kIsNarrowFloat = std::is_same_v<T, Float16> || std::is_same_v<T, 
 
 template <typename To>
 To Truncate(double value) {
-  if (std::isgreaterequal(value, -0x1p63) && value < 0x1p63) return static_cast<To>(static_cast<int64_t>(value));
-  if (std::is_same_v<To, uint64_t> && std::isgreater(value, 0.0) && value < 0x1p64) return static_cast<To>(value);
+  if (std::isgreaterequal(value, -0x1p63) && value < 0x1p63)
+    return static_cast<To>(static_cast<int64_t>(value));
+  if (std::is_same_v<To, uint64_t> && std::isgreater(value, 0.0) && value < 0x1p64)
+    return static_cast<To>(value);
   RaiseFaultFlags(FE_INVALID);
   return std::numeric_limits<To>::lowest();
 }
@@ -77,9 +79,11 @@ void ConvertThrough(ElementType from_type, const void* from, ElementType to_type
   std::array<Wide, 256> block;
   for (int64_t done = 0; done < count; done += std::ssize(block)) {
     const int64_t length = std::min(std::ssize(block), count - done);
-    WithStorageType(from_type,
-                    [&]<typename T>(T) { ConvertAll(static_cast<const T*>(from) + done, block.data(), length); });
-    WithStorageType(to_type, [&]<typename T>(T) { ConvertAll(block.data(), static_cast<T*>(to) + done, length); });
+    WithStorageType(from_type, [&]<typename T>(T) {
+      ConvertAll(static_cast<const T*>(from) + done, block.data(), length);
+    });
+    WithStorageType(to_type,
+                    [&]<typename T>(T) { ConvertAll(block.data(), static_cast<T*>(to) + done, length); });
   }
 }
 

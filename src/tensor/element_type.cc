@@ -52,7 +52,8 @@ uint16_t RoundToNarrow(double value, int mantissa_bits) {
   if (std::isinf(value)) return sign | infinity;
   if (value == 0) return sign;
   const int exponent = std::max(std::ilogb(value), 1 - bias);
-  const auto mantissa = static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), mantissa_bits - exponent)));
+  const auto mantissa =
+      static_cast<int>(std::nearbyint(std::ldexp(std::abs(value), mantissa_bits - exponent)));
   // The mantissa's leading one, and any carry out of it, add to the exponent field.
   const int magnitude = ((exponent + bias - 1) << mantissa_bits) + mantissa;
   if (magnitude >= infinity) RaiseFaultFlags(FE_OVERFLOW);

@@ -22,7 +22,8 @@ int64_t ElementCount(std::span<const int64_t> shape) {
 
 std::vector<int64_t> Strides(const Shape& shape) {
   std::vector<int64_t> strides(shape.size(), 1);
-  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  for (int64_t axis = std::ssize(shape) - 1; axis > 0; --axis)
+    strides[axis - 1] = strides[axis] * shape[axis];
   return strides;
 }
 

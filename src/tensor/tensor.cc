@@ -25,7 +25,8 @@ T ElementAs(const Tensor& tensor, int64_t position) {
 Tensor::Tensor(ElementType element, Shape shape)
     : element_(element), shape_(std::move(shape)), size_(ElementCount(shape_)) {
   Expect(element != ElementType::kUnknown, "a tensor has no element type");
-  if (rank() > kMaxRank) Fail(ErrorKind::kLimit, "a tensor has rank {}, and the limit is {}", rank(), kMaxRank);
+  if (rank() > kMaxRank)
+    Fail(ErrorKind::kLimit, "a tensor has rank {}, and the limit is {}", rank(), kMaxRank);
   CheckedMultiply(size_, ByteWidth(element));
 }
 
@@ -112,7 +113,8 @@ void Tensor::ReleasePages() const {
 }
 
 bool Identical(const Tensor& a, const Tensor& b) {
-  return a.element() == b.element() && a.shape() == b.shape() && (a.data() == b.data() || a.bytes() == b.bytes());
+  return a.element() == b.element() && a.shape() == b.shape() &&
+         (a.data() == b.data() || a.bytes() == b.bytes());
 }
 
 void CopyElements(const Tensor& from, int64_t from_position, Tensor& to, int64_t to_position, int64_t count) {
@@ -121,6 +123,8 @@ void CopyElements(const Tensor& from, int64_t from_position, Tensor& to, int64_t
   std::memcpy(to.mutable_data() + to_position * width, from.data() + from_position * width, count * width);
 }
 
-std::string Describe(const Tensor& tensor) { return Format("{}{}", tensor.element(), ToString(tensor.shape())); }
+std::string Describe(const Tensor& tensor) {
+  return Format("{}{}", tensor.element(), ToString(tensor.shape()));
+}
 
 }  // namespace tensorsan
