@@ -34,7 +34,7 @@ struct GatherND {
   void Evaluate(Tensors in, Tensor& out, FaultSink& faults) const;
 };
 
-enum class ScatterReduction : uint8_t { kNone, kAdd, kMul, kMax, kMin };
+enum class ScatterReduction : uint8_t { kNone, kAdd, kMul, kMax, kMin, kMean };
 
 // ScatterElements(data, indices, updates). Updates apply in row-major order.
 struct ScatterElements {

@@ -14,7 +14,8 @@ struct MatMul {
   double Flops(Types in, const TensorType& out) const;
 };
 
-// Gemm(A, B, C?) is alpha A B + beta C. If beta is zero, C is not read.
+// Gemm(A, B, C?) is alpha A B + beta C. If beta is zero, C is not read. B is a matrix, and A has any rank
+// from 1.
 struct Gemm {
   static constexpr OpInfo kInfo{.name = "Gemm", .min_operands = 2, .max_operands = 3};
   float alpha = 1;

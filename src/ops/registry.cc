@@ -3,6 +3,21 @@
 #include <algorithm>
 
 #include "ops/control_flow.h"
+#include "ops/convolution.h"
+#include "ops/einsum.h"
+#include "ops/elementwise.h"
+#include "ops/generators.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/normalization.h"
+#include "ops/pooling.h"
+#include "ops/quantization.h"
+#include "ops/ranking.h"
+#include "ops/recurrent.h"
+#include "ops/reduction.h"
+#include "ops/resize.h"
+#include "ops/views.h"
 
 namespace tensorsan {
 namespace {
@@ -12,7 +27,27 @@ std::string_view NameOf(const OpDefinition& definition) { return definition.info
 std::vector<OpDefinition> CollectOps() {
   OpList list;
   list.Add<Constant>();
+  AddActivationOps(list);
+  AddArithmeticOps(list);
+  AddCastOps(list);
   AddControlFlowOps(list);
+  AddConvolutionOps(list);
+  AddEinsumOps(list);
+  AddGeneratorOps(list);
+  AddIndexingOps(list);
+  AddLogicOps(list);
+  AddMatMulOps(list);
+  AddMovementOps(list);
+  AddNormalizationOps(list);
+  AddPoolingOps(list);
+  AddQuantizationOps(list);
+  AddRankingOps(list);
+  AddRecurrentOps(list);
+  AddReductionOps(list);
+  AddResizeOps(list);
+  AddSlicingOps(list);
+  AddUnaryOps(list);
+  AddViewOps(list);
   std::ranges::sort(list.definitions, {}, NameOf);
   return list.definitions;
 }

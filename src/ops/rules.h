@@ -68,6 +68,9 @@ std::optional<int64_t> ContentsLength(const TensorType& type);
 // Adds the contents if the type may have them, they fill it, and its element type holds them.
 TensorType WithContents(TensorType type, std::optional<Dims> contents);
 
+// The types that Infer sees before Evaluate.
+std::vector<TensorType> ConstantTypes(Tensors operands);
+
 // A node may leave out its last results.
 void SetResults(std::span<TensorType> results, std::initializer_list<TensorType> types);
 

@@ -80,9 +80,10 @@ std::vector<T> Permute(const std::vector<T>& items, const std::vector<int64_t>& 
 // Only the number of elements of `to` matters, not its shape.
 void TransposeInto(const Tensor& from, const std::vector<int64_t>& perm, Tensor& to);
 Tensor Transposed(const Tensor& from, const std::vector<int64_t>& perm, ElementType element);
+Tensor Broadcasted(const Tensor& from, const Shape& shape, ElementType element);
 
 // Along each axis, result position i takes source position sources[axis][i]. Where any of these is negative,
-// it takes `fill`, or keeps its value if `fill` is absent.
+// it takes `fill`, or zero if that is absent.
 void RemapInto(const Tensor& from, const std::vector<std::vector<int64_t>>& sources, const Tensor& fill,
                Tensor& to);
 

@@ -117,6 +117,35 @@ T Dot(const T* a, const T* b, int64_t count) {
   return Plus(Plus(sums[0], sums[1]), Plus(sums[2], sums[3]));
 }
 
+// The [rows, columns] product of a [rows, depth] matrix and the transpose of a [columns, depth] one.
+template <typename T>
+void MultiplyRows(const T* a, const T* b, T* product, int64_t rows, int64_t columns, int64_t depth) {
+  constexpr int64_t kColumnsInCache = 16;
+  for (int64_t first = 0; first < columns; first += kColumnsInCache) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = first; column < columns && column < first + kColumnsInCache; ++column) {
+        product[row * columns + column] = Dot(a + row * depth, b + column * depth, depth);
+      }
+    }
+  }
+}
+
+// The elements along one axis. A tensor has split.outer * split.inner lanes, numbered in row-major order.
+template <typename T>
+class Lane {
+ public:
+  Lane(std::span<T> all, const AxisSplit& split, int64_t lane)
+      : all_(all),
+        first_(lane / split.inner * split.extent * split.inner + lane % split.inner),
+        stride_(split.inner) {}
+  T& operator[](int64_t i) const { return all_[first_ + i * stride_]; }
+
+ private:
+  std::span<T> all_;
+  int64_t first_;
+  int64_t stride_;
+};
+
 // The ends of an element type's range, in its wide type. A float's are infinite.
 template <typename T>
 T HighestOf(ElementType element) {

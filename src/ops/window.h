@@ -44,6 +44,7 @@ struct WindowAttributes {
   bool channels_last = false;  // Not in ONNX: data and result are [batch, spatial..., channels].
 
   void Describe(AttributeVisitor& attributes);
+  bool pads_to_same() const { return auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower; }
 
   // Throws unless each list suits this number of spatial axes.
   void CheckRank(size_t spatial_rank) const;

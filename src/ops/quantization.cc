@@ -1,0 +1,128 @@
+#include "ops/quantization.h"
+
+#include <cmath>
+
+#include "base/arithmetic.h"
+#include "base/float_flags.h"
+#include "ops/rules.h"
+#include "ops/wide.h"
+
+namespace tensorsan {
+namespace {
+
+// ONNX writes 0 for a type that is not chosen.
+void VisitOptionalType(AttributeVisitor& attributes, std::string_view name,
+                       std::optional<ElementType>& type) {
+  auto number = static_cast<int64_t>(type.value_or(ElementType::kUnknown));
+  attributes(name, number);
+  if (number == 0) return;
+  type = ElementTypeNumbered(number);
+  if (!type)
+    Fail(ErrorKind::kUnsupported, "the attribute '{}' names the unsupported element type {}", name, number);
+}
+
+void CheckParameters(const QuantizationAttributes& layout, Types in) {
+  const TensorType& scale = in[1];
+  RequireElement(scale, Accepts::kNumbers, "the scale");
+  if (!Conflict(Product(scale.dims()), 1)) {
+    if (scale.StaticShape()) RequireOneElement(in[2], "the zero point");
+    return;
+  }
+  Dims dims = {in[0].dim(layout.axis)};
+  if (layout.block_size > 0) {
+    dims = in[0].dims();
+    dims[NormalizeAxis(layout.axis, in[0].rank())] = CeilDiv(in[0].dim(layout.axis), layout.block_size);
+  }
+  RequireShape(scale, dims, "the scale");
+  RequireShape(in[2], dims, "the zero point");
+}
+
+// Calls `visit(element, parameter)` with each element's position, and that of its scale and zero point.
+template <typename Visit>
+void ForEachElement(const QuantizationAttributes& layout, Tensors in, Visit visit) {
+  if (in[0].size() == 0) return;
+  const bool shared = in[1].size() == 1;
+  const auto [outer, extent, inner] =
+      shared ? AxisSplit{1, 1, in[0].size()} : SplitAround(in[0].shape(), layout.axis);
+  const int64_t block = shared ? 0 : layout.block_size;
+  for (int64_t row = 0; row < outer * extent; ++row) {
+    const int64_t along = row % extent;
+    const int64_t first =
+        block == 0 ? along : (row / extent * CeilDivide(extent, block) + along / block) * inner;
+    for (int64_t i = 0; i < inner; ++i) visit(row * inner + i, block == 0 ? first : first + i);
+  }
+}
+
+}  // namespace
+
+void QuantizationAttributes::Describe(AttributeVisitor& attributes) {
+  attributes("axis", axis);
+  attributes("block_size", block_size);
+  VisitOptionalType(attributes, "output_dtype", output_dtype);
+  Require(block_size >= 0 && block_size <= INT32_MAX, "the block size {} is out of range", block_size);
+}
+
+void QuantizeLinear::Describe(AttributeVisitor& attributes) {
+  QuantizationAttributes::Describe(attributes);
+  VisitOptionalType(attributes, "precision", precision);
+  std::optional<int64_t> saturate;  // It concerns only 8-bit floats.
+  attributes("saturate", saturate);
+}
+
+TensorType QuantizeLinear::Infer(Types in) const {
+  RequireElement(in[0], Accepts::kNumbers, "the data");
+  CheckParameters(*this, in);
+  TensorType result{output_dtype.value_or(in[2] ? in[2].element : ElementType::kU8), in[0].shape};
+  RequireSameElement(result, in[2]);
+  Require(IsInteger(result.element) && ByteWidth(result.element) <= 4, "cannot quantize to {}",
+          result.element);
+  return result;
+}
+
+void QuantizeLinear::Evaluate(Tensors in, Tensor& out) const {
+  const Wide<double> x(in[0]);
+  const Wide<double> scale(in[1]);
+  const Wide<double> zero_point(in[2]);
+  // The quotient's own rounding decides ties. One too large for its type would saturate anyway.
+  const ElementType division = precision.value_or(in[1].element());
+  const ElementType rounded = IsFloat(division) ? division : ElementType::kF64;
+  const double largest = LargestFinite(rounded);
+  const Scratch<double> y(out.shape());
+  ForEachElement(*this, in, [&](int64_t i, int64_t own) {
+    y[i] = Smaller(Larger(x[i] / scale[own], -largest), largest);
+  });
+  const Wide<double> quotient(Convert(y.tensor(), rounded));
+
+  const auto lowest = static_cast<double>(LowestOf<int64_t>(out.element()));
+  const auto highest = static_cast<double>(HighestOf<int64_t>(out.element()));
+  ForEachElement(*this, in, [&](int64_t i, int64_t own) {
+    const double code = std::nearbyint(quotient[i]) + (zero_point.empty() ? 0 : zero_point[own]);
+    if (std::isnan(code)) RaiseFaultFlags(FE_INVALID);
+    y[i] = std::isnan(code) ? lowest : std::clamp(code, lowest, highest);
+  });
+  y.RoundInto(out);
+}
+
+TensorType DequantizeLinear::Infer(Types in) const {
+  RequireElement(in[0], Accepts::kIntegers, "the codes");
+  RequireSameElement(in[0], in[2]);
+  CheckParameters(*this, in);
+  TensorType result{output_dtype.value_or(in[1].element), in[0].shape};
+  RequireElement(result, Accepts::kFloats, "the result");
+  return result;
+}
+
+void DequantizeLinear::Evaluate(Tensors in, Tensor& out) const {
+  const Wide<double> codes(in[0]);
+  const Wide<double> scale(in[1]);
+  const Wide<double> zero_point(in[2]);
+  const Scratch<double> y(out.shape());
+  ForEachElement(*this, in, [&](int64_t i, int64_t own) {
+    y[i] = (codes[i] - (zero_point.empty() ? 0 : zero_point[own])) * scale[own];
+  });
+  y.RoundInto(out);
+}
+
+void AddQuantizationOps(OpList& list) { list.Add<QuantizeLinear, DequantizeLinear>(); }
+
+}  // namespace tensorsan
