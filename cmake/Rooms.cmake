@@ -2,11 +2,7 @@
 function(tensorsan_room name)
   cmake_parse_arguments(PARSE_ARGV 1 room "" "" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc src/${name}/*.h)
-  if(NOT sources)  # SCAFFOLD
-    set(sources src/base/error.h)  # SCAFFOLD
-  endif()  # SCAFFOLD
   add_library(tensorsan_${name} STATIC ${sources})
-  set_target_properties(tensorsan_${name} PROPERTIES LINKER_LANGUAGE CXX)  # SCAFFOLD
   target_include_directories(tensorsan_${name} PUBLIC src)
   target_link_libraries(tensorsan_${name} PRIVATE ${room_LIBRARIES})
 

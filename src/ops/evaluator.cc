@@ -52,6 +52,11 @@ std::vector<Tensor> EvaluateOp(const Op& op, Tensors operands, size_t result_cou
   return results;
 }
 
+std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& operands) {
+  ReferenceMachine machine;
+  return RunNode(machine, node, operands);
+}
+
 std::vector<Tensor> EvaluateGraph(const Graph& graph, std::vector<Tensor> arguments) {
   ReferenceMachine machine;
   return Interpret(machine, graph, std::move(arguments));

@@ -14,9 +14,11 @@ enum class FloatResults { kAsInferred, kFloat64 };
 
 // Evaluates an operator that has no regions. With kFloat64, the float operands should be float64 too.
 std::vector<Tensor> EvaluateOp(const Op& op, Tensors operands, size_t result_count,
-                               FaultSink& faults = StoppingSink(), FloatResults floats = FloatResults::kAsInferred);
+                               FaultSink& faults = StoppingSink(),
+                               FloatResults floats = FloatResults::kAsInferred);
 
-// Errors name the node that they come from.
+// In these two, errors name the node that they come from.
+std::vector<Tensor> EvaluateNode(const Node& node, const std::vector<Tensor>& operands);
 std::vector<Tensor> EvaluateGraph(const Graph& graph, std::vector<Tensor> arguments);
 
 }  // namespace tensorsan

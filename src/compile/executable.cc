@@ -1,0 +1,95 @@
+#include "compile/executable.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+
+namespace tensorsan {
+namespace {
+
+TensorType AssumedType(TensorType declared, bool names_hold) {
+  if (!declared.shape) return declared;
+  for (Dim& size : *declared.shape) {
+    if (!size.is_constant() && !(names_hold && size.symbol())) size = Dim::Unknown();
+  }
+  return declared;
+}
+
+bool Fits(const Tensor& tensor, const TensorType& declared) {
+  if (tensor.element() != declared.element) return false;
+  return !declared.shape ||
+         std::ranges::equal(tensor.shape(), declared.dims(), [](int64_t size, const Dim& stated) {
+           return !stated.is_constant() || stated.constant() == size;
+         });
+}
+
+}  // namespace
+
+Executable::Executable(const Model& model, kernels::Isa isa) : model_(model), isa_(isa) {
+  Assumptions usual;
+  for (size_t input = 0; input < model.inputs.size(); ++input) {
+    const TensorType& declared = model.inputs[input].declared;
+    usual.given.push_back(!model.inputs[input].default_value);
+    for (size_t axis = 0; declared.shape && axis < declared.dims().size(); ++axis) {
+      if (const auto name = declared.dims()[axis].symbol())
+        axes_by_name_[std::string(*name)].push_back({input, axis});
+    }
+  }
+  usual_ = &ProgramFor(usual);
+}
+
+bool Executable::NamesHold(const std::vector<Tensor>& inputs) const {
+  for (const auto& [name, axes] : axes_by_name_) {
+    std::optional<int64_t> size;
+    for (const auto [input, axis] : axes) {
+      if (!inputs[input]) continue;
+      if (size && size != inputs[input].shape()[axis]) return false;
+      size = inputs[input].shape()[axis];
+    }
+  }
+  return true;
+}
+
+const Program& Executable::ProgramFor(const Assumptions& assumptions) {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Program>& program = programs_[assumptions];
+  if (program != nullptr) return *program;
+  auto graph = std::make_unique<Graph>();
+  Values arguments;
+  for (size_t i = 0; i < model_.inputs.size(); ++i) {
+    const Port& port = model_.inputs[i];
+    if (assumptions.given[i]) {
+      arguments.push_back(graph->AddArgument(port.name, AssumedType(port.declared, assumptions.names_hold)));
+      continue;
+    }
+    Builder builder(*graph, {std::make_shared<Origin>(Origin{Origin::Kind::kWeight, port.name})});
+    arguments.push_back(builder.MakeConstant(port.default_value));
+    arguments.back()->name = port.name;
+  }
+  graph->SetOutputs(graph->InsertBody(nullptr, *model_.graph, arguments));
+  program = std::make_unique<Program>(std::move(graph), isa_, Fidelity::kFast);
+  return *program;
+}
+
+std::vector<Tensor> Executable::Run(const std::vector<Tensor>& inputs, RunContext& context) {
+  Assumptions assumptions{.names_hold = NamesHold(inputs)};
+  std::vector<Tensor> arguments;
+  for (const Tensor& input : inputs) {
+    assumptions.given.push_back(static_cast<bool>(input));
+    if (input) arguments.push_back(input);
+  }
+  return ProgramFor(assumptions).Run(arguments, context);
+}
+
+void RequireFittingInputs(const Model& model, const std::vector<Tensor>& inputs) {
+  Require(inputs.size() == model.inputs.size(), "the model has {} inputs, not {}", model.inputs.size(),
+          inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = model.inputs[i];
+    if (inputs[i] ? Fits(inputs[i], port.declared) : static_cast<bool>(port.default_value)) continue;
+    Fail(ErrorKind::kInvalid, "input {} must be {}, but is {}", Quoted(port.name),
+         Printable(Describe(port.declared)), inputs[i] ? Describe(inputs[i]) : "missing");
+  }
+}
+
+}  // namespace tensorsan

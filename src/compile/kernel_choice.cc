@@ -1,0 +1,48 @@
+#include "compile/kernel_choice.h"
+
+#include <algorithm>
+
+namespace tensorsan {
+namespace {
+
+bool IsEmpty(const TensorType& type) {
+  return type && std::ranges::any_of(type.dims(), [](const Dim& dim) { return dim == 0; });
+}
+
+bool IsAllFloat32(const Part& part) {
+  return part.Has(0) && part.operands[0].type.element == ElementType::kF32 && part.results.size() == 1 &&
+         part.results[0].element == ElementType::kF32;
+}
+
+}  // namespace
+
+std::vector<TensorType> Part::OperandTypes() const {
+  std::vector<TensorType> types;
+  for (const Operand& operand : operands) types.push_back(operand.type);
+  return types;
+}
+
+std::vector<KernelChoice::Input> FirstOperands(size_t count) {
+  std::vector<KernelChoice::Input> inputs;
+  for (size_t i = 0; i < count; ++i) inputs.emplace_back(i);
+  return inputs;
+}
+
+std::optional<KernelChoice> ChooseKernel(std::span<const Part> parts, Target& target,
+                                         kernels::Workers& workers) {
+  const Part& first = parts.front();
+  if (std::ranges::all_of(parts.back().results, IsEmpty)) return std::nullopt;
+  // Joining an empty cache to new rows is common, and a copy can skip it.
+  if (parts.size() == 1 && first.node->op().info().flow == Flow::kMove)
+    return ChooseMovement(first, target.isa());
+  for (const Part& part : parts) {
+    if (!IsAllFloat32(part) || IsEmpty(part.operands[0].type)) return std::nullopt;
+  }
+  if (first.node->op().info().flow == Flow::kElementwise) return ChooseElementwise(parts, target.isa());
+  if (auto product = ChooseProduct(parts, target, workers)) return product;
+  if (parts.size() > 1) return std::nullopt;
+  if (auto reduction = ChooseReduction(first, target.isa())) return reduction;
+  return ChooseMovement(first, target.isa());
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,28 @@
+#include "ir/rewriter.h"
+#include "ops/matmul.h"
+#include "passes/passes.h"
+#include "passes/transposes.h"
+
+namespace tensorsan {
+namespace {
+
+// What is left of the transpose keeps the last axis in place, so it copies whole rows.
+bool Absorb(Graph& graph, Node& node) {
+  const auto* matmul = node.As<MatMul>();
+  std::optional<Transposed> right = matmul != nullptr ? AsTransposed(node.operand(1)) : std::nullopt;
+  if (!right || right->order.size() < 2) return false;
+  Order& order = right->order;
+  const int64_t last = std::ssize(order) - 1;
+  if (order[last - 1] != last) return false;
+  std::swap(order[last - 1], order[last]);
+  if (!node.operand(1)->HasOneUse() && !std::ranges::is_sorted(order)) return false;
+  Patch patch(graph, node, {node.operand(1)->producer()});
+  Value* b = MakeTranspose(patch, right->source, order);
+  return patch.Commit(patch.Make(MatMul{!matmul->transpose_b}, {node.operand(0), b}));
+}
+
+}  // namespace
+
+void AbsorbTransposes(Graph& graph) { RewriteEach(graph, Absorb); }
+
+}  // namespace tensorsan

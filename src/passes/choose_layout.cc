@@ -1,0 +1,37 @@
+#include "ir/rewriter.h"
+#include "ops/convolution.h"
+#include "ops/movement.h"
+#include "ops/pooling.h"
+#include "passes/match.h"
+#include "passes/passes.h"
+
+namespace tensorsan {
+namespace {
+
+template <typename Windowed>
+bool MakeChannelsLast(Graph& graph, Node& node) {
+  const auto* found = node.As<Windowed>();
+  if (found == nullptr || found->channels_last || node.results().size() != 1) return false;
+  // The kernels slide over one or two axes.
+  const int64_t rank = IsRankedFloat32(node.result()) ? node.result()->type.rank() : 0;
+  if (rank != 3 && rank != 4) return false;
+  using Order = std::vector<int64_t>;
+  Windowed op = *found;
+  op.channels_last = true;
+  Patch patch(graph, node);
+  Values operands = node.operands();
+  operands[0] = patch.Make(Transpose{rank == 3 ? Order{0, 2, 1} : Order{0, 2, 3, 1}}, {operands[0]});
+  Value* result = patch.Make(op, operands);
+  return patch.Commit(patch.Make(Transpose{rank == 3 ? Order{0, 2, 1} : Order{0, 3, 1, 2}}, {result}));
+}
+
+}  // namespace
+
+void ChooseLayout(Graph& graph) {
+  RewriteEach(graph, [](Graph& part, Node& node) {
+    return MakeChannelsLast<Conv>(part, node) || MakeChannelsLast<ConvTranspose>(part, node) ||
+           MakeChannelsLast<MaxPool>(part, node) || MakeChannelsLast<AveragePool>(part, node);
+  });
+}
+
+}  // namespace tensorsan

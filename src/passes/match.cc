@@ -1,0 +1,63 @@
+#include "passes/match.h"
+
+#include <cmath>
+
+#include "ops/arithmetic.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kDeepestProduct = 4;
+
+void Collect(Value* value, int64_t rank, int depth, bool is_root, Factors& factors) {
+  // Zero and infinity would make this arithmetic raise a fault flag.
+  const auto is_plain = [](std::optional<double> scalar) {
+    return scalar && std::isnormal(static_cast<float>(*scalar));
+  };
+  if (const std::optional<double> scalar = ScalarOf(value, rank); is_plain(scalar)) {
+    factors.coefficient *= *scalar;
+    return;
+  }
+  Node* node = depth < kDeepestProduct && (is_root || value->HasOneUse()) ? value->producer() : nullptr;
+  if (node != nullptr && node->As<Mul>() != nullptr) {
+    for (Value* operand : node->operands()) Collect(operand, rank, depth + 1, false, factors);
+  } else if (node != nullptr && node->As<Div>() != nullptr && is_plain(ScalarOf(node->operand(1), rank))) {
+    Collect(node->operand(0), rank, depth + 1, false, factors);
+    factors.coefficient /= *ScalarOf(node->operand(1), rank);
+  } else {
+    factors.values.push_back(value);
+    return;
+  }
+  factors.nodes.push_back(node);
+}
+
+}  // namespace
+
+bool IsRankedFloat32(const Value* value) {
+  return value->type.element == ElementType::kF32 && value->type.shape;
+}
+
+std::optional<double> ScalarOf(const Value* value, int64_t rank) {
+  const Tensor& constant = value->type.constant;
+  if (!constant || constant.size() != 1 || constant.rank() > rank) return std::nullopt;
+  return constant.FloatAt(0);
+}
+
+bool IsAbout(std::optional<double> constant, double expected) {
+  return constant && std::islessequal(std::abs(*constant - expected), 1e-5 * std::abs(expected));
+}
+
+bool BroadcastsInto(const Value* operand, const Dims& dims) {
+  if (!operand->type.shape || operand->type.rank() > std::ssize(dims)) return false;
+  const Dims& own = operand->type.dims();
+  return std::equal(own.rbegin(), own.rend(), dims.rbegin(),
+                    [](const Dim& size, const Dim& target) { return size == 1 || size == target; });
+}
+
+Factors FactorsOf(Value* product, bool is_root) {
+  Factors factors;
+  Collect(product, product->type.rank(), 0, is_root, factors);
+  return factors;
+}
+
+}  // namespace tensorsan

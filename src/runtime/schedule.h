@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "ir/graph.h"
+#include "kernels/kernel.h"
+#include "runtime/run_context.h"
+
+namespace tensorsan {
+
+// Where some bytes live during a run.
+struct Buffer {
+  enum class Kind { kConstant, kArgument, kResult, kArena };
+
+  Kind kind = Kind::kArena;
+  size_t position = 0;  // Among the arguments or the results, or in bytes from the start of the arena.
+  Tensor constant;
+};
+
+// A tensor in a buffer. Several may share one, under different shapes.
+struct View {
+  size_t buffer = 0;
+  ElementType element = ElementType::kUnknown;  // Unknown for an omitted operand.
+  Shape shape;
+
+  explicit operator bool() const { return element != ElementType::kUnknown; }
+};
+
+struct Step {
+  const Node* node = nullptr;
+  kernels::KernelPtr kernel;  // Without one, the reference evaluator runs the node.
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  size_t scratch_offset = 0;
+  double flops = 0;
+};
+
+// Straight-line work for one set of argument shapes: every size, kernel and address is fixed.
+struct Schedule {
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  std::vector<View> results;
+  size_t arena_bytes = 0;
+  int fault_flags = 0;  // Raised by the work that was done while binding, and so again by each run.
+
+  // Allocates only the results.
+  std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& context) const;
+};
+
+}  // namespace tensorsan
