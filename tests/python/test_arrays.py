@@ -65,6 +65,7 @@ READABLE = {
     "quoted.csv": '"1,5","-2","0,125"\n"4","0,25","6000"\n',
     "spaced.csv": " +1.5 , \u22122 , .125 \r 4. , 0.25 , 6E3 \r",
     "titled.csv": "2024 results\nExported, 2025\na,b,c\n1.5,-2,0.125\n4,0.25,6000\n",
+    "units.csv": "a,b,c\n,m,kg\n1.5,-2,0.125\n4,0.25,6000\n",
     "latin1.csv": "größe,b,c\n1.5,-2,0.125\n4,0.25,6000\n".encode("latin-1"),
     "pandas.csv": ",0,1,2\n0,1.5,-2.0,0.125\n1,4.0,0.25,6000.0\n",
     "labelled.csv": '"","a","b","c"\n"one",1.5,-2,0.125\n"two",4,0.25,6000\n',
@@ -88,6 +89,7 @@ def test_every_spelling_of_a_table_gives_the_same_input(tensorsan, files, name):
         ("x.json", "[9007199254740993, -1]", [2], np.int64([2**53 + 1, -1])),
         ("x.json", "[18446744073709551615, 0]", [2], np.uint64([2**64 - 1, 0])),
         ("x.json", "[1.0, 2e1]", [2], np.int32([1, 20])),
+        ("x.csv", "1.500;2.250\n", [2], np.float32([1.5, 2.25])),
         ("x.csv", "7\n", [], np.int64(7)),
         ("x.csv", "id\n1\n2\n", ["n"], np.int64([1, 2])),
         ("x.csv", "0,1,2\n", ["n"], np.int64([0, 1, 2])),
@@ -148,6 +150,8 @@ UNREADABLE = {
     "line 2, column 1: 'a'": ("x.csv", "1,2\na,b\n3,4\n"),
     "'1.234,5' is not a number": ("x.csv", "1.234,5;2\n"),
     "decimals or thousands": ("x.csv", '"1,234",5\n'),
+    "'1.234' is ambiguous": ("x.csv", "1.234;56\n"),
+    "header of 3 columns": ("x.csv", "a,b,c\n1,2,\n3,4,\n"),
     "decimal mark is ambiguous": ("x.csv", "1,5;1.234\n"),
     "header of column numbers": ("x.csv", "0,1,2\n1.5,-2.0,0.125\n"),
     "never ends": ("x.csv", '1,"2\n3,4\n'),
@@ -179,6 +183,10 @@ def test_a_bad_file_is_refused_with_its_cause(tensorsan, files, phrase):
 def test_an_array_that_does_not_fit_is_refused(tensorsan, files, array, shape, dtype, phrase):
     result = attempt(tensorsan, echo(shape, dtype), files("x.npy", npy(array)))
     assert_refused(result, "x.npy does not fit input 'x'", phrase)
+
+
+def test_one_column_with_decimal_commas_is_not_guessed(tensorsan, files):
+    assert_refused(attempt(tensorsan, echo(["n"]), files("x.csv", "1,5\n2,25\n")), "decimal commas")
 
 
 def test_arguments_are_matched_to_inputs(tensorsan, files):

@@ -85,9 +85,15 @@ Tensor ConformInput(const Model& model, const Port& input, const Tensor& tensor,
 }
 
 Tensor ShapeTable(const Tensor& table, const TensorType& declared) {
-  if (!declared.shape || declared.rank() == 2) return table;
+  if (!declared.shape) return table;
   const int64_t rows = table.shape()[0];
   const int64_t columns = table.shape()[1];
+  const bool takes_column = declared.rank() == 1 ? rows > 1 : declared.rank() == 2 && declared.dim(1) == 1;
+  if (takes_column && columns == 2 && IsInteger(table.element()) && IsFloat(declared.element)) {
+    throw Error(ErrorKind::kInvalid, "the table has 2 columns, and the input's shape takes 1",
+                "if its commas are decimal commas, write decimal points; otherwise remove a column");
+  }
+  if (declared.rank() == 2) return table;
   if (declared.rank() == 0) return table.size() == 1 ? table.Reshaped({}) : table;
   if (declared.rank() == 1) return rows == 1 || columns == 1 ? table.Reshaped({table.size()}) : table;
   // Each row is one flattened sample.

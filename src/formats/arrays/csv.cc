@@ -126,50 +126,59 @@ bool CountsFromZero(const Cells& cells, size_t first) {
   return cells.size() > first;
 }
 
-// Tells whether the commas within cells are decimal marks.
+// Whether the mark at `position` could separate thousands, as in 1,234.
+bool MayGroup(std::string_view cell, size_t position) {
+  const size_t first = cell.find_first_of("0123456789");
+  return first < position && position - first <= 3 && cell[first] != '0' && cell.size() == position + 4 &&
+         cell.find_first_not_of("0123456789", position + 1) == kNowhere;
+}
+
+// Tells whether the commas and points within cells are decimal marks.
 class DecimalMarks {
  public:
   void See(const Line& line, std::string_view cell) {
-    const size_t comma = cell.find(',');
-    const bool has_point = cell.find('.') != kNowhere;
-    if (has_point && point_.empty()) point_ = cell;
-    if (has_point || comma != kNowhere) ++fractions_;
-    if (comma == kNowhere) return;
-    if (comma_.empty()) {
-      comma_line_ = line;
-      comma_ = cell;
+    const size_t position = cell.find_first_of(",.");
+    if (position == kNowhere) {
+      ++plain_count_;
+      return;
     }
-    const size_t first_digit = cell.find_first_of("0123456789");
-    const bool may_group = first_digit < comma && comma - first_digit <= 3 && cell[first_digit] != '0' &&
-                           cell.size() == comma + 4;
-    proven_ |= !may_group;
+    ++marked_count_;
+    Mark& mark = cell[position] == ',' ? comma_ : point_;
+    if (mark.cell.empty()) mark = {line, cell};
+    mark.is_decimal |= !MayGroup(cell, position);
   }
 
-  int64_t fractions() const { return fractions_; }
+  int64_t marked_count() const { return marked_count_; }
 
   void RejectAmbiguity(char separator) const {
     constexpr const char* kHelp =
-        "write every number with a decimal point, and without separators of thousands";
-    if (comma_.empty()) return;
-    if (!point_.empty()) {
-      FailAt(comma_line_,
-             Format(": {} has a comma and {} a point, so the decimal mark is ambiguous", Quoted(comma_),
-                    Quoted(point_)),
+        "save it with commas between columns, decimal points and no separators of thousands";
+    if (!comma_.cell.empty() && !point_.cell.empty()) {
+      FailAt(comma_.line,
+             Format(": {} has a comma and {} a point, so the decimal mark is ambiguous", Quoted(comma_.cell),
+                    Quoted(point_.cell)),
              kHelp);
     }
-    // Semicolons are what spreadsheets write where the comma is the decimal mark.
-    if (!proven_ && separator != ';') {
-      FailAt(comma_line_,
-             Format(": {} is ambiguous: its comma may mark decimals or thousands", Quoted(comma_)), kHelp);
-    }
+    // Spreadsheets write semicolons where the comma marks decimals and the point thousands. But points in
+    // every cell are a program's three fixed decimals.
+    const Mark& doubtful = separator == ';' ? point_ : comma_;
+    if (doubtful.cell.empty() || doubtful.is_decimal || (separator == ';' && plain_count_ == 0)) return;
+    FailAt(doubtful.line,
+           Format(": {} is ambiguous: its mark may be for decimals or thousands", Quoted(doubtful.cell)),
+           kHelp);
   }
 
  private:
-  Line comma_line_;
-  std::string_view comma_;  // The first cell that has one.
-  std::string_view point_;
-  bool proven_ = false;
-  int64_t fractions_ = 0;
+  struct Mark {
+    Line line;
+    std::string_view cell;  // The first that has this mark.
+    bool is_decimal = false;
+  };
+
+  Mark comma_;
+  Mark point_;
+  int64_t plain_count_ = 0;
+  int64_t marked_count_ = 0;
 };
 
 Number ReadCell(const Line& line, const Cells& cells, size_t column) {
@@ -182,25 +191,44 @@ Number ReadCell(const Line& line, const Cells& cells, size_t column) {
          "a gap");
 }
 
+// Where the numbers begin.
+struct Corner {
+  size_t row = 0;
+  size_t column = 0;
+};
+
+Corner SkipHeadings(const std::vector<Line>& lines, char separator) {
+  const size_t width = SplitCells(lines.back().text, separator).size();
+  Corner corner;
+  bool has_header = false;  // A row of units below it may start with an empty cell too.
+  for (; corner.row + 1 < lines.size(); ++corner.row) {
+    const Cells cells = SplitCells(lines[corner.row].text, separator);
+    // pandas and R write row labels under an empty first heading.
+    const bool labels_rows = cells.size() == width && width > 1 && cells[0].empty();
+    if (!IsHeading(cells, width) && !(labels_rows && CountsFromZero(cells, 1))) break;
+    if (labels_rows && !has_header) corner.column = 1;
+    has_header |= cells.size() == width;
+  }
+  return corner;
+}
+
+// Trailing separators are dropped, and would take an empty last column with them.
+void RejectWiderHeader(const Line& header, char separator, size_t width) {
+  const size_t named = SplitCells(header.text, separator).size();
+  if (separator == ' ' || named <= width) return;
+  FailAt(header, Format(" is a header of {} columns, but the rows have values in only {}", named, width),
+         "fill the empty columns, or remove the header");
+}
+
 }  // namespace
 
 Tensor ParseCsv(std::string_view text) {
   const std::vector<Line> lines = FilledLines(text);
-  if (lines.empty())
+  if (lines.empty()) {
     throw Error(ErrorKind::kInvalid, "the table is empty", "write one row of numbers on each line");
-  const char separator = FindSeparator(lines.back());
-  const size_t last_width = SplitCells(lines.back().text, separator).size();
-
-  // pandas and R write row labels under an empty first heading.
-  size_t first_row = 0;
-  size_t first_column = 0;
-  for (; first_row + 1 < lines.size(); ++first_row) {
-    const Cells cells = SplitCells(lines[first_row].text, separator);
-    const bool has_corner = cells.size() == last_width && last_width > 1 && cells[0].empty();
-    if (!IsHeading(cells, last_width) && !(has_corner && CountsFromZero(cells, 1))) break;
-    if (has_corner) first_column = 1;
   }
-
+  const char separator = FindSeparator(lines.back());
+  const auto [first_row, first_column] = SkipHeadings(lines, separator);
   const Cells first_cells = SplitCells(lines[first_row].text, separator);
   std::vector<Number> numbers;
   DecimalMarks marks;
@@ -218,10 +246,11 @@ Tensor ParseCsv(std::string_view text) {
              "give every row the same length; with decimal commas, separate the columns with semicolons");
     }
   }
+  if (first_row > 0) RejectWiderHeader(lines[first_row - 1], separator, first_cells.size());
   marks.RejectAmbiguity(separator);
   const int64_t columns = std::ssize(first_cells) - static_cast<int64_t>(first_column);
   if (first_row == 0 && columns > 1 && CountsFromZero(first_cells, 0) &&
-      2 * marks.fractions() > std::ssize(numbers) - columns) {
+      2 * marks.marked_count() > std::ssize(numbers) - columns) {
     FailAt(lines[0], " is ambiguous: 0, 1, ... may be a header of column numbers, or data",
            "remove it if it is a header; otherwise write its first number as 0.0");
   }
