@@ -38,7 +38,10 @@ void RequireShape(const TensorType& type, const Dims& dims, std::string_view rol
 void RequireOneElement(const TensorType& type, std::string_view role);
 void RequireBroadcastsTo(const TensorType& type, const Dims& dims, std::string_view role);
 
-inline bool IsNegative(const Dim& dim) { return (Dim(-1) - dim).IsNonNegative(); }  // In every run.
+// In every run.
+inline bool IsNegative(const Dim& dim) {
+  return dim.is_constant() ? dim.constant() < 0 : (Dim(-1) - dim).IsNonNegative();
+}
 
 // Of two sizes that are equal in any run that succeeds, the one that says more.
 inline const Dim& BetterKnown(const Dim& a, const Dim& b) { return b.is_constant() ? b : a; }

@@ -108,6 +108,7 @@ TEST(ShapeRules, ShowTheSizesThatDoNotFit) {
       {"%y = TopK(%x, <i64[1] 5>)", "k is 5"},
       {"%y = LayerNormalization(%x, <f32[3] 1>)", "[3] of the scale does not broadcast to [2, 3, 4]"},
       {"%y = Expand(%x, <i64[1] -1>)", "negative size -1"},
+      {"%y = ConstantOfShape(<i64[1] -9223372036854775808>) {value = i64[1] 1}", "negative size"},
   };
   for (const auto& [body, expected] : kExamples) {
     try {
