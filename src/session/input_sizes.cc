@@ -18,38 +18,42 @@ constexpr auto kOtherSizes = std::to_array<int64_t>({64, 32, 48, 16, 8, 256, 512
 constexpr int64_t kSearchBudget = 300'000;
 
 struct OpenSize {
-  Dim dim;
-  std::vector<std::string> names;  // The first is the one to show.
+  std::vector<std::pair<size_t, size_t>> places;  // Inputs, and their axes.
+  std::vector<std::string> names;                 // The first is the one to show.
   int64_t value = 0;
   bool is_batch = false;
   bool is_set = false;
 };
 
 int64_t UsualSize(const Dims& dims, size_t axis) {
-  if (axis == 0 && dims.size() > 1) return kBatch;
-  const auto open_after_batch =
-      std::count_if(dims.begin() + 1, dims.end(), [](auto& d) { return !d.is_constant(); });
-  const bool has_channels =
-      dims.size() == 4 && open_after_batch == 2 &&
-      std::any_of(dims.begin() + 1, dims.end(), [](auto& d) { return d == 1 || d == 3; });
-  return has_channels ? kImageSide : kLength;
+  if (axis == 0) return dims.size() > 1 ? kBatch : kLength;
+  const bool stacks_layers =
+      dims.size() == 3 && dims[0].is_constant() && dims[0] != 1 && dims[2].is_constant();
+  if (stacks_layers) return kBatch;  // A recurrent state is [layers, batch, width].
+  const std::span<const Dim> sample = std::span(dims).subspan(1);
+  const bool is_image = dims.size() == 4 && std::ranges::count_if(sample, &Dim::is_constant) == 1 &&
+                        std::ranges::any_of(sample, [](const Dim& dim) { return dim == 1 || dim == 3; });
+  return is_image ? kImageSide : kLength;
 }
 
 std::vector<OpenSize> FindOpenSizes(const Model& model) {
   std::vector<OpenSize> sizes;
-  for (const Port& input : model.inputs) {
+  std::map<std::pair<std::string, std::vector<int64_t>>, size_t> by_spelling;
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    const Port& input = model.inputs[i];
     if (input.default_value || !input.declared.shape) continue;
     const Dims& dims = input.declared.dims();
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (dims[axis].is_constant()) continue;
-      auto size = std::ranges::find(sizes, dims[axis], &OpenSize::dim);
-      if (size == sizes.end()) {
-        size = sizes.insert(size, {dims[axis], {}, UsualSize(dims, axis)});
-        if (const auto symbol = dims[axis].symbol()) size->names.emplace_back(*symbol);
-      }
-      size->names.push_back(Format("{}:{}", input.name, axis));
-      size->value = std::min(size->value, UsualSize(dims, axis));
-      size->is_batch = size->value == kBatch;
+      std::vector<int64_t> unknowns;
+      const std::string spelling = dims[axis].ToString(&unknowns);
+      const auto [entry, is_new] = by_spelling.try_emplace({spelling, unknowns}, sizes.size());
+      OpenSize& size = is_new ? sizes.emplace_back(OpenSize{.value = INT64_MAX}) : sizes[entry->second];
+      if (is_new && dims[axis].symbol()) size.names.emplace_back(*dims[axis].symbol());
+      size.names.push_back(Format("{}:{}", input.name, axis));
+      size.places.emplace_back(i, axis);
+      size.value = std::min(size.value, UsualSize(dims, axis));
+      size.is_batch = size.value == kBatch;
     }
   }
   return sizes;
@@ -88,7 +92,7 @@ class SizeSearch {
   SizeSearch(const Model& model, Graph& graph, std::vector<OpenSize> sizes)
       : model_(model), graph_(graph), best_(std::move(sizes)), best_trace_(Trace(best_)) {}
 
-  // Sizes that do not fit help nobody more than the usual ones, so those stay if the search fails.
+  // If nothing fits, the usual sizes are the plainest to report.
   std::vector<OpenSize> Run() {
     const std::vector<OpenSize> usual = best_;
     for (bool improved = true; improved && !done();) {
@@ -106,13 +110,13 @@ class SizeSearch {
       const Port& input = model_.inputs[i];
       const Tensor known =
           input.default_value ? input.default_value : ComparedConstant(*model_.graph->arguments()[i]);
-      TensorType& type = types.emplace_back(known ? TensorType::OfConstant(known) : input.declared);
-      if (!type.shape) continue;
-      for (Dim& dim : *type.shape) {
-        if (!dim.is_constant()) dim = std::ranges::find(sizes, dim, &OpenSize::dim)->value;
-      }
+      types.push_back(known ? TensorType::OfConstant(known) : input.declared);
+    }
+    for (const OpenSize& size : sizes) {
+      for (const auto& [input, axis] : size.places) (*types[input].shape)[axis] = size.value;
     }
     const ShapeTrace trace = TraceShapes(graph_, types);
+    // Even a trace that stops at once has listed the live nodes.
     spent_ += static_cast<int64_t>(graph_.node_id_limit()) / 8 + trace.nodes_passed + std::ssize(types);
     return trace;
   }
@@ -135,10 +139,13 @@ class SizeSearch {
     const auto add = [&](int64_t value) {
       if (std::ranges::count(candidates, value) == 0) candidates.push_back(value);
     };
-    for (const OpenSize& size : best_) add(size.value);
+    for (const OpenSize& size : best_) {
+      if (size.value > 1) add(size.value);
+    }
     const std::vector<int64_t> present = candidates;
     for (const int64_t value : kOtherSizes) add(value);
     for (const int64_t a : present) {
+      add(a + 1);
       for (const int64_t b : present) add(a + b);
     }
     return candidates;
