@@ -4,7 +4,19 @@ import numpy as np
 import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper
-from onnx_builders import assert_same, call, function, graph, model, node, port, referring, values, weight
+from onnx_builders import (
+    assert_refused,
+    assert_same,
+    call,
+    function,
+    graph,
+    model,
+    node,
+    port,
+    referring,
+    values,
+    weight,
+)
 
 X = values(2, 3)
 INPUT = port("x", [2, 3])
@@ -65,6 +77,15 @@ def test_an_initializer_is_the_default_of_its_input(tensorsan):
     proto = model([node("Add", ["x", "b"], ["y"])], [port("b", ["n"]), INPUT], weights=[weight("b", X[0])])
     assert_same(tensorsan.run(proto, {"x": X})["y"], X + X[0])
     assert_same(tensorsan.run(proto, {"x": X, "b": np.float32([9])})["y"], X + 9)
+
+
+def test_before_ir_version_4_weights_are_listed_as_inputs(tensorsan):
+    branch = graph([node("Add", ["x", "w"], ["t"])], [port("w")], ["t"], [weight("w", X)])
+    nodes = [node("If", ["c"], ["y"], then_branch=branch, else_branch=branch)]
+    proto = model(nodes, [CONDITION, INPUT], weights=[weight("c", True)], opset=8, ir=3)
+    assert_same(tensorsan.run(proto, {"x": X})["y"], 2 * X)
+    result = tensorsan.raw("run", tensorsan.save(proto), *tensorsan.input_flags({"x": X, "c": True}))
+    assert_refused(result, "no input 'c'")
 
 
 def test_outputs_may_be_inputs_and_repeat(tensorsan):

@@ -139,15 +139,15 @@ class Importer {
     const GraphProto& main = *proto_.graph;
     Model model{.graph = std::make_unique<Graph>()};
     Region region(*model.graph);
-    Scope scope;
+    Scope scope(main);
     const Place place{region, scope, nullptr, proto_.opset};
-    const auto initializers = IndexInitializers(main);
+    const auto initializers = InputInitializers(main);
     for (const ValueInfoProto& input : main.inputs) {
-      const auto initializer = initializers.find(input.name);
-      const bool initialized = initializer != initializers.end();
-      if (initialized && proto_.ir_version < 4) continue;  // Every weight had to be listed as an input.
+      const TensorRef* initializer = initializers.at(input.name);
+      // Before IR version 4, every weight had to be listed as an input.
+      if (initializer != nullptr && proto_.ir_version < 4) continue;
       Port port{.name = std::string(input.name)};
-      if (initialized) port.default_value = ReadWeight(*initializer->second);
+      if (initializer != nullptr) port.default_value = ReadWeight(*initializer);
       port.declared = DeclaredInputType(input, port.default_value);
       place.Define(input.name, model.graph->AddArgument(port.name, port.declared));
       model.inputs.push_back(std::move(port));
@@ -165,9 +165,13 @@ class Importer {
   }
 
  private:
-  static std::unordered_map<std::string_view, const TensorRef*> IndexInitializers(const GraphProto& graph) {
+  // Each input's initializer, or null.
+  static std::unordered_map<std::string_view, const TensorRef*> InputInitializers(const GraphProto& graph) {
     std::unordered_map<std::string_view, const TensorRef*> index;
-    for (const TensorRef& initializer : graph.initializers) index.emplace(initializer.name, &initializer);
+    for (const ValueInfoProto& input : graph.inputs) index.emplace(input.name, nullptr);
+    for (const TensorRef& initializer : graph.initializers) {
+      if (const auto input = index.find(initializer.name); input != index.end()) input->second = &initializer;
+    }
     return index;
   }
 
@@ -322,14 +326,14 @@ class Importer {
   void ImportSubgraph(const NodeProto& owner, const BoundAttribute& subgraph,
                       const std::vector<TensorType>& argument_types, Region& region, Depth depth) {
     const GraphProto& graph = *subgraph.proto->graph;
-    Scope scope(subgraph.site.scope);
+    Scope scope(graph, subgraph.site.scope);
     const Place place{region, scope, subgraph.site.call, subgraph.site.opset, depth};
     for (const TensorRef& initializer : graph.initializers) ImportWeight(initializer, place);
 
     // Inputs beyond those that the operator passes are allowed if they have initializers.
-    const auto initializers = IndexInitializers(graph);
+    const auto initializers = InputInitializers(graph);
     size_t count = graph.inputs.size();
-    while (count > argument_types.size() && initializers.contains(graph.inputs[count - 1].name)) --count;
+    while (count > argument_types.size() && initializers.at(graph.inputs[count - 1].name) != nullptr) --count;
     AtNode(owner, [&] {
       Require(count == argument_types.size(), "its subgraph '{}' takes {}, and must take {}", subgraph.name,
               Counted(count, "input"), argument_types.size());
@@ -353,7 +357,7 @@ class Importer {
     });
     Call call{.source = origin.source, .scope = origin.scope};
     if (!origin.name.starts_with('/')) call.scope += (call.scope.empty() ? "" : ".") + origin.name;
-    Scope scope;
+    Scope scope(body);
     const Place place{caller.region, scope, &call, function.opset ? function.opset : proto_.opset,
                       caller.depth.InCall()};
     Charge(place, sizeof(Binding) * (body.inputs.size() + body.outputs.size() + function.defaults.size()));

@@ -41,7 +41,9 @@ class Region {
 // The names of a graph, or of one call of a function. A function's names have no parent.
 class Scope {
  public:
-  explicit Scope(const Scope* parent = nullptr) : parent_(parent) {}
+  explicit Scope(const GraphProto& graph, const Scope* parent = nullptr) : parent_(parent) {
+    bindings_.reserve(graph.inputs.size() + graph.initializers.size() + graph.nodes.size());
+  }
 
   void Define(std::string_view name, Binding binding) { bindings_[name] = binding; }
   const Binding* Find(std::string_view name) const;
