@@ -21,6 +21,7 @@ from tools import paths
 from tools.outputs import read_outputs
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["TENSORSAN_VERIFY"] = "1"
 
 # The sanitizers exit with 1 by default, which would pass for a finding.
 SANITIZER_OPTIONS = {

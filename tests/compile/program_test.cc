@@ -1,0 +1,179 @@
+#include "compile/program.h"
+
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "base/float_flags.h"
+#include "compile/binder.h"
+#include "compile/executable.h"
+#include "compile/random_graph.h"
+#include "ir/text_printer.h"
+#include "ops/evaluator.h"
+#include "passes/graphs.h"
+
+namespace tensorsan::testing {
+namespace {
+
+class Programs : public ::testing::Test {
+ protected:
+  Programs() { setenv("TENSORSAN_VERIFY", "1", 1); }
+
+  static kernels::Isa BestIsa() { return kernels::AvailableIsas().front(); }
+
+  // Compares a program with the reference at several sizes, and returns the kernels of the last run.
+  std::string KernelsOf(const std::string& text, std::initializer_list<int64_t> sizes = {2, 5, 2}) {
+    const std::unique_ptr<Graph> graph = Parse(text);
+    const Program program(graph->Clone(), BestIsa(), Fidelity::kFast);
+    Profile profile;
+    context_.profile = &profile;
+    for (const int64_t size : sizes) {
+      profile.clear();
+      const std::vector<Tensor> arguments = RandomArguments(*graph, size, random_);
+      EXPECT_TRUE(AreClose(program.Run(arguments, context_), EvaluateGraph(*graph, arguments))) << size;
+    }
+    context_.profile = nullptr;
+    return Join(profile, " ", [](const StepTime& step) { return step.kernel; });
+  }
+
+  std::mt19937 random_{7};
+  ThreadPool pool_{2};
+  RunContext context_{pool_};
+};
+
+TEST_F(Programs, RandomGraphsMatchTheReferenceOnEveryInstructionSetAndRaiseNoFlag) {
+  for (int seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const std::unique_ptr<Graph> graph = RandomGraph(random);
+    const std::vector<Tensor> arguments = RandomArguments(*graph, 1 + seed % 3, random);
+    const std::vector<Tensor> expected = EvaluateGraph(*graph, arguments);
+    for (const kernels::Isa isa : kernels::AvailableIsas()) {
+      const Program program(graph->Clone(), isa, seed % 5 == 0 ? Fidelity::kExact : Fidelity::kFast);
+      TakeFaultFlags();
+      const std::vector<Tensor> actual = program.Run(arguments, context_);
+      ASSERT_EQ(TakeFaultFlags(), 0) << "seed " << seed;
+      ASSERT_TRUE(AreClose(actual, expected)) << "seed " << seed << ", " << kernels::Name(isa) << "\n"
+                                              << PrintGraph(program.graph(), {.elide_large_constants = true});
+    }
+  }
+}
+
+TEST_F(Programs, EveryOperatorThatIsFusedHasAnInstruction) {
+  for (const OpDefinition& op : AllOps()) {
+    if (op.info->flow != Flow::kElementwise || op.info->min_operands > 2) continue;
+    const std::string text = Format("graph(%x: f32[n, 3]) {{ %s = Sigmoid(%x) %y = {}(%s{}) return %y }}",
+                                    op.info->name, op.info->min_operands == 2 ? ", %s" : "");
+    if (op.info->name == "BitShift" || op.info->name == "Cast" || !Parse(text)->outputs()[0]->type) continue;
+    const Program program(Parse(text), BestIsa(), Fidelity::kFast);
+    const std::string kernels = KernelsOf(text);
+    if (program.graph().nodes().size() == 1) {
+      EXPECT_EQ(kernels, "elementwise") << op.info->name;
+    }
+  }
+}
+
+TEST_F(Programs, AnEpilogueThatBroadcastsItsHeadRunsApart) {
+  const std::string text = R"(graph(%x: f32[n, 4], %z: f32[3, 2]) {
+    %w = Constant f32[4, 2] 0.5  %p = MatMul(%x, %w)  %y = Add(%p, %z)  return %y })";
+  EXPECT_EQ(KernelsOf(text, {1}), "matmul-packed elementwise");
+  EXPECT_EQ(KernelsOf(text, {1, 3}), "matmul-packed");
+}
+
+TEST_F(Programs, VectorsAndEmptyOperandsMultiply) {
+  KernelsOf(R"(graph(%v: f32[n], %m: f32[2, n, n], %b: f32[2, 1]) {
+    %left = MatMul(%v, %m)  %right = MatMul(%m, %v)  %dot = MatMul(%v, %v)
+    %a = Add(%left, %b)  %c = Mul(%right, %b)  return %a, %c, %dot })",
+            {0, 1, 2, 9});
+}
+
+TEST_F(Programs, WorkOnShapesAloneIsDoneWhileBinding) {
+  EXPECT_EQ(KernelsOf(R"(graph(%x: f32[n]) {
+    %zero = Constant i64[] 0  %one = Constant i64[] 1  %count = Size(%x)
+    %positions = Range(%zero, %count, %one)  %ramp = Cast(%positions) {to = f32}
+    %y = Mul(%x, %ramp)  return %y })"),
+            "elementwise");
+}
+
+TEST_F(Programs, ShapesMayDependOnData) {
+  KernelsOf(R"(graph(%x: f32[n], %keep: bool[n]) {
+    %sizes = Shape(%x)  %where = NonZero(%keep)  %kept = Gather(%x, %where)  %y = Exp(%kept)
+    %total = ReduceSum(%y) {keepdims = false}  %spread = Expand(%total, %sizes)
+    return %y, %spread })",
+            {6, 6, 6, 0, 9});
+}
+
+TEST_F(Programs, ALoopMayGrowItsState) {
+  KernelsOf(R"(graph(%x: f32[n, 2], %c: bool[]) {
+    %trips = Constant i64[] 20
+    %w = Constant f32[2, 2] [0.5, -1, 0.25, 1]
+    %all, %rows = Loop(%trips, _, %x) region(%trip, %going, %past) captures(%x, %w, %c) {
+      %p = MatMul(%x, %w)
+      %row = If(%c) region() captures(%p) { %t = Tanh(%p) return %t } region() captures(%p) { return %p }
+      %next = Concat(%past, %row) {axis = 0}
+      return %going, %next, %row
+    }
+    return %all, %rows })",
+            {1, 3, 3, 3});
+}
+
+TEST_F(Programs, AnOutputMayBeAnInputAConstantOrAnotherOutput) {
+  KernelsOf(R"(graph(%x: f32[n, 2]) {
+    %c = Constant f32[] 2.0  %y = Neg(%x)  %flat = Flatten(%y) {axis = 0}  %view = Flatten(%x) {axis = 0}
+    %z = Exp(%y)  return %x, %c, %flat, %y, %y, %view, %z })");
+}
+
+TEST_F(Programs, EveryRunRaisesTheFlagsOfWorkThatWasDoneOnce) {
+  for (const char* zero : {"%zero = Constant f32[] 0.0", "%n = Size(%x) %zero = Cast(%n) {to = f32}"}) {
+    const Program program(Parse(Format("graph(%x: f32[n]) {{ {} %y = Log(%zero) return %y }}", zero)),
+                          BestIsa(), Fidelity::kFast);
+    for (int run = 0; run < 2; ++run) {
+      TakeFaultFlags();
+      program.Run({Tensor::Zeros(ElementType::kF32, {0})}, context_);
+      EXPECT_EQ(TakeFaultFlags(), FE_DIVBYZERO) << zero;
+    }
+  }
+}
+
+TEST_F(Programs, AChainOfElementwiseStepsSharesOneBuffer) {
+  const auto graph = Parse(R"(graph(%x: f32[1024]) {
+    %a = Neg(%x)  %b = Exp(%a)  %c = Abs(%b)  %d = Tanh(%c)  %y = Neg(%d)  return %y })");
+  const std::vector<Node*> nodes = graph->nodes();
+  Target target(BestIsa(), Fidelity::kFast);
+  const Schedule schedule = Bind({graph->arguments(), {nodes.begin(), nodes.end()}, graph->outputs()},
+                                 RandomArguments(*graph, 0, random_), target, context_);
+  EXPECT_EQ(schedule.arena_bytes, 4096);
+}
+
+TEST_F(Programs, ManyThreadsShareAProgram) {
+  const auto graph = Parse(R"(graph(%x: f32[n, 64]) {
+    %w = Constant f32[64, 64] 0.125  %p = MatMul(%x, %w)  %y = Softmax(%p) {axis = 0}  return %y })");
+  const Program program(graph->Clone(), BestIsa(), Fidelity::kFast);
+  std::vector<std::jthread> callers;
+  for (int caller = 0; caller < 3; ++caller) {
+    callers.emplace_back([&, caller] {
+      std::mt19937 random(caller);
+      RunContext context(pool_);
+      for (int run = 0; run < 30; ++run) {
+        const std::vector<Tensor> arguments = RandomArguments(*graph, 1 + random() % 40, random);
+        EXPECT_TRUE(AreClose(program.Run(arguments, context), EvaluateGraph(*graph, arguments)));
+      }
+    });
+  }
+}
+
+TEST_F(Programs, ANameThatLiesIsNotTrusted) {
+  Model model{.graph = Parse(R"(graph(%a: f32[n], %b: f32[n]) {
+    %x = Size(%a)  %y = Size(%b)  %gap = Sub(%x, %y)  return %gap })")};
+  for (const Value* argument : model.graph->arguments())
+    model.inputs.push_back({argument->name, argument->type});
+  Executable executable(model, BestIsa());
+  for (const int64_t size : {2, 5, 2}) {
+    const std::vector inputs = {Tensor::Zeros(ElementType::kF32, {size}),
+                                Tensor::Zeros(ElementType::kF32, {2})};
+    EXPECT_EQ(executable.Run(inputs, context_)[0].IntegerAt(0), size - 2);
+  }
+}
+
+}  // namespace
+}  // namespace tensorsan::testing
