@@ -55,7 +55,7 @@ void WithAcceptedType(ElementType element, Visit visit) {
 // The base of an operator that is `Self::Apply` of each element, or of each pair from the left. If Apply
 // gives a bool, so does the operator. `Self::Contents`, if there is one, is a DimRule.
 template <typename Self, OpName kName, Accepts kAccepts, int kMinOperands, int kMaxOperands>
-struct Elementwise {
+struct Elementwise {  // NOLINT(bugprone-crtp-constructor-accessibility): operators stay aggregates.
   static constexpr OpInfo kInfo{.name = kName.view(),
                                 .min_operands = kMinOperands,
                                 .max_operands = kMaxOperands,
@@ -66,7 +66,9 @@ struct Elementwise {
     WithAcceptedType<kAccepts>(result.element, [&](auto zero) {
       if (std::is_same_v<decltype(Call(zero, zero)), bool>) result.element = ElementType::kBool;
     });
-    if constexpr (requires { &Self::Contents; }) return MapContents(std::move(result), in, &Self::Contents);
+    if constexpr (requires { &Self::Contents; }) {
+      return MapContents(std::move(result), in, [](const Dims& x) { return Self::Contents(x); });
+    }
     return result;
   }
 
