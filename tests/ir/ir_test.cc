@@ -38,7 +38,7 @@ Expression RandomExpression(std::mt19937& random, int depth) {
     }
     return result;
   }
-  const Expression a = RandomExpression(random, static_cast<int>(random() % depth));
+  Expression a = RandomExpression(random, static_cast<int>(random() % depth));
   const Expression b = RandomExpression(random, static_cast<int>(random() % depth));
   const size_t operation = random() % 7;
   const int64_t divisor = std::array{2, 3, 4, -2}[random() % 4];

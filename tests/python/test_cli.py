@@ -42,7 +42,7 @@ def on_terminal(tensorsan, *words, **environment):
     process = subprocess.Popen([tensorsan.path, *words], stdout=writer, stderr=writer, env=environment)
     os.close(writer)
     written = b""
-    with open(reader, "rb", buffering=0) as screen:
+    with os.fdopen(reader, "rb", buffering=0) as screen:
         try:
             while chunk := screen.read(4096):
                 written += chunk
