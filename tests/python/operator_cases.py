@@ -28,8 +28,8 @@ class Case:
 def merge(cases, symbolic=False):
     """Gives one model, its feeds, and each case's output names. The cases must share an opset.
 
-    With `symbolic`, only a case's first operand is fed, under named sizes. Each output's shape is an output too,
-    which shows what the shape rules made of those.
+    With `symbolic`, only a case's first operand is fed, under named sizes. Each output's shape is an
+    output too, which shows what the shape rules made of those.
     """
     nodes, inputs, outputs, weights, feeds, names = [], [], [], [], {}, []
     for serial, case in enumerate(cases):
