@@ -15,6 +15,7 @@
 //   const Tensor& Unwrap(const Datum&);
 //   Datum Stack(const Node& loop, size_t result, const std::vector<Datum>& rows);
 //   void Steered(const std::vector<Datum>& conditions, std::vector<Datum>& results);  conditions chose results
+//   void Finished(const Node&, const std::vector<Datum>& operands, std::vector<Datum>& results);  optional
 namespace tensorsan {
 
 // A Loop's stacked result. Throws a kShape error if the rows differ in shape.
@@ -106,7 +107,12 @@ Data Interpret(Machine& machine, const Graph& graph, Data arguments) {
     return data;
   };
   store(graph.arguments(), std::move(arguments));
-  for (const Node* node : nodes) store(node->results(), RunNode(machine, *node, load(node->operands())));
+  for (const Node* node : nodes) {
+    const Data operands = load(node->operands());
+    Data results = RunNode(machine, *node, operands);
+    if constexpr (requires { &Machine::Finished; }) machine.Finished(*node, operands, results);
+    store(node->results(), std::move(results));
+  }
   return load(graph.outputs());
 }
 

@@ -19,6 +19,18 @@ constexpr std::string_view Name(FindingKind kind) {
       return "div-zero";
     case FindingKind::kShape:
       return "shape";
+    case FindingKind::kOverflow:
+      return "overflow";
+    case FindingKind::kUnderflow:
+      return "underflow";
+    case FindingKind::kIntOverflow:
+      return "int-overflow";
+    case FindingKind::kSaturation:
+      return "saturation";
+    case FindingKind::kRace:
+      return "race";
+    case FindingKind::kMismatch:
+      return "mismatch";
   }
   return {};
 }

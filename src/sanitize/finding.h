@@ -9,7 +9,19 @@
 
 namespace tensorsan {
 
-enum class FindingKind { kNan, kInf, kOutOfBounds, kDivZero, kShape };
+enum class FindingKind {
+  kNan,
+  kInf,
+  kOutOfBounds,
+  kDivZero,
+  kShape,
+  kOverflow,  // Of a 16-bit float.
+  kUnderflow,
+  kIntOverflow,
+  kSaturation,
+  kRace,
+  kMismatch,  // Between two models, or a model and another runtime.
+};
 
 // Whether a run without checks ends at such a fault. These are always errors.
 constexpr bool StopsRun(FindingKind kind) {
@@ -43,10 +55,15 @@ struct Finding {
   int64_t total = 0;
 
   std::vector<Operand> operands;
+  std::string cause;  // Where a bad index comes from among the inputs. May be empty.
   std::vector<Hop> path;             // The nodes that carry the fault to an output. It may be long.
   std::vector<std::string> outputs;  // Those that it harms.
   std::string effect;
   std::string help;
+
+  // After many runs: how many showed the fault, and the one that the rest of this finding describes.
+  int64_t runs = 0;
+  std::string sample;
 };
 
 }  // namespace tensorsan

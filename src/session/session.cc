@@ -115,6 +115,12 @@ class Session::State {
     return outcome;
   }
 
+  std::vector<Tensor> Observe(const std::vector<Tensor>& inputs, const Observer& observer) {
+    RequireFittingInputs(model, inputs);
+    ContextShelf::Loan loan(contexts_);
+    return tensorsan::Observe(model, inputs, observer, exact_, loan.context());
+  }
+
   const Model model;
   const kernels::Isa isa;
   ThreadPool pool;
@@ -158,6 +164,10 @@ Outcome Session::Run(const std::vector<Tensor>& inputs, Profile* profile) const 
 
 Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options) const {
   return state_->Run(inputs, &options, nullptr);
+}
+
+std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Observer& observer) const {
+  return state_->Observe(inputs, observer);
 }
 
 const Graph& Session::LoweredGraph() const {

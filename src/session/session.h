@@ -7,25 +7,15 @@
 
 #include "ir/model.h"
 #include "runtime/profile.h"
-#include "sanitize/finding.h"
+#include "sanitize/observer.h"
+#include "sanitize/outcome.h"
 
 namespace tensorsan {
 
 struct SessionOptions {
   int threads = 0;         // Zero means one for each core that this process may use.
+  bool self_check = false;  // Check our own kernels and planner: see docs/sanitizer.md.
   bool reference = false;  // Run on the reference evaluator: slow, and plainly right.
-};
-
-struct CheckOptions {
-  // An infinity that leaves the outputs finite is an error if it moves one by this share of its largest
-  // value.
-  double tolerance = 0.01;
-};
-
-struct Outcome {
-  std::vector<Tensor> outputs;    // Empty if a fault stopped the run.
-  std::vector<Finding> findings;  // Errors, then notes, each in the graph's order.
-  bool diagnosed = false;  // Whether the screen tripped, so that the model ran again on the exact plan.
 };
 
 // A loaded model. Many threads may use it at once.
@@ -44,6 +34,9 @@ class Session {
   Outcome Run(const std::vector<Tensor>& inputs, Profile* profile = nullptr) const;
 
   Outcome Check(const std::vector<Tensor>& inputs, const CheckOptions& options = {}) const;
+
+  // See sanitize/observer.h.
+  std::vector<Tensor> Observe(const std::vector<Tensor>& inputs, const Observer& observer) const;
 
   // The graph that the tuned path runs when no default is overridden.
   const Graph& LoweredGraph() const;
