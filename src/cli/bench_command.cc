@@ -17,6 +17,7 @@ struct Timing {
   double min_ms = 0;
   double median_ms = 0;
   double max_ms = 0;
+  int diagnosed_runs = 0;
 };
 
 Timing TimingOf(const std::vector<double>& all) {
@@ -55,10 +56,11 @@ std::string TimingAsText(const Arguments& arguments, const Job& job, const Timin
 std::string TimingAsJson(const Arguments& arguments, const Job& job, const Timing& timing) {
   return Format(
       R"({{"version": 1, "median_ms": {:.6f}, "min_ms": {:.6f}, "max_ms": {:.6f}, "load_ms": {:.6f}, )"
-      R"("first_run_ms": {:.6f}, "threads": {}, "runs": {}, "check": {}, "instruction_set": "{}"}})"
+      R"("first_run_ms": {:.6f}, "threads": {}, "runs": {}, "check": {}, "diagnosed_runs": {}, )"
+      R"("instruction_set": "{}"}})"
       "\n",
       timing.median_ms, timing.min_ms, timing.max_ms, job.load_ms, timing.first_ms, job.session->threads(),
-      arguments.runs, arguments.checked, job.session->instruction_set());
+      arguments.runs, arguments.checked, timing.diagnosed_runs, job.session->instruction_set());
 }
 
 }  // namespace
@@ -66,12 +68,14 @@ std::string TimingAsJson(const Arguments& arguments, const Job& job, const Timin
 ExitStatus BenchCommand(const Arguments& arguments, Console& console) {
   const Job job = PrepareJob(arguments, console);
   console.Progress("timing");
+  CheckOptions options = arguments.check;
+  options.mute = true;
   std::vector<double> times;
   int diagnosed = 0;
   for (int run = 0; run < kWarmUpRuns + arguments.runs; ++run) {
     Outcome outcome;
     times.push_back(MillisecondsOf([&] {
-      outcome = arguments.checked ? job.session->Check(job.inputs) : job.session->Run(job.inputs);
+      outcome = arguments.checked ? job.session->Check(job.inputs, options) : job.session->Run(job.inputs);
     }));
     if (StatusOf(outcome) != ExitStatus::kClean) {
       console.PrintError(FindingsAsText(outcome.findings, console.error_palette()));
@@ -79,7 +83,8 @@ ExitStatus BenchCommand(const Arguments& arguments, Console& console) {
     }
     if (outcome.diagnosed && run >= kWarmUpRuns) ++diagnosed;
   }
-  const Timing timing = TimingOf(times);
+  Timing timing = TimingOf(times);
+  timing.diagnosed_runs = diagnosed;
   if (arguments.profile) console.Print(ProfileAsText(FastestProfile(job, arguments.runs)) + "\n");
   console.Print(TimingAsText(arguments, job, timing));
   if (diagnosed > 0) {

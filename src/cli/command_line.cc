@@ -66,23 +66,69 @@ void AddJobOptions(CLI::App& command, Arguments& arguments) {
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
 }
 
+void AddSelfCheck(CLI::App& command, Arguments& arguments) {
+  command.add_flag("--self-check", arguments.session.self_check,
+                   "Check tensorsan's own kernels and memory plan as it runs. This is slow.");
+}
+
+// Returns the option --as.
+CLI::Option* AddNarrowing(CLI::App& command, Arguments& arguments) {
+  const auto read = [&arguments](const std::string& text) {
+    if (text != "fp16" && text != "bf16") {
+      throw CLI::ValidationError(Format("--as takes fp16 or bf16, not '{}'", text));
+    }
+    arguments.check.as = text == "fp16" ? ElementType::kF16 : ElementType::kBF16;
+  };
+  CLI::Option* as = command.add_option_function<std::string>(
+      "--as", read, "Run a float32 model as if every tensor and weight had this type.");
+  command
+      .add_flag_callback(
+          "--no-clamp", [&arguments] { arguments.check.clamp = false; },
+          "A constant beyond that type's range becomes infinite, not its largest value.")
+      ->needs(as);
+  return as->type_name("fp16|bf16");
+}
+
+void AddReportFiles(CLI::App& command, Arguments& arguments) {
+  AddPath(command, "--json", arguments.json, "Write the findings as JSON; - is standard output.")
+      ->type_name("FILE");
+  AddPath(command, "--html", arguments.html, "Write the findings as one web page, with plots.")
+      ->type_name("FILE");
+}
+
 void DefineRun(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
   AddPath(command, "-o,--output", arguments.output_folder, "Write each output to DIR/NAME.npy.")
       ->type_name("DIR");
   command.add_flag("--reference", arguments.session.reference,
                    "Use the plain, slow evaluator, not the tuned path.");
+  AddSelfCheck(command, arguments);
 }
 
 void DefineCheck(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
+  AddNarrowing(command, arguments);
   AddNumber(
       command, "--tolerance", arguments.check.tolerance, 0.0, 1e6,
-      Format("An infinity that leaves the outputs finite is an error if it moves one by this share of its "
+      Format("A range fault that leaves the outputs finite is an error if it moves one by this share of its "
              "largest value. Default: {}.",
              arguments.check.tolerance));
-  AddPath(command, "--json", arguments.json, "Write the findings as JSON; - is standard output.")
-      ->type_name("FILE");
+  command.add_flag("--headroom", arguments.all_headroom, "List every node's headroom, not only the least.");
+  AddReportFiles(command, arguments);
+  AddSelfCheck(command, arguments);
+}
+
+void DefineDiff(CLI::App& command, Arguments& arguments) {
+  CLI::Option* other =
+      AddPath(command, "OTHER", arguments.other_model, "Another version of the model.")->type_name("");
+  AddPath(command, "--against", arguments.against, "Compare with the tensors that another runtime dumped.")
+      ->type_name("DIR")
+      ->excludes(other);
+  AddJobOptions(command, arguments);
+  AddNumber(command, "--tolerance", arguments.check.tolerance, 0.0, 1e6,
+            Format("Two tensors differ if they are this share of the largest value apart. Default: {}.",
+                   arguments.check.tolerance));
+  AddReportFiles(command, arguments);
 }
 
 void DefineInspect(CLI::App& command, Arguments& arguments) {
@@ -100,7 +146,9 @@ void DefineBench(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
   AddNumber(command, "--runs", arguments.runs, 1, kMostRuns,
             Format("Timed runs, after 3 to warm up. Default: {}.", arguments.runs));
-  command.add_flag("--check", arguments.checked, "Time runs with the sanitizer on.");
+  CLI::Option* check = command.add_flag("--check", arguments.checked, "Time runs with the sanitizer on.");
+  AddNarrowing(command, arguments)->needs(check);
+  AddSelfCheck(command, arguments);
   command.add_flag("--profile", arguments.profile, "Show the time of each step and each kernel.");
   AddPath(command, "--json", arguments.json, "Write the times as JSON; - is standard output.")
       ->type_name("FILE");
@@ -123,6 +171,10 @@ constexpr auto kCommands = std::to_array<Command>({
      "  tensorsan check model.onnx -i batch.npz\n"
      "  tensorsan check model.onnx --dim sequence=512 --json findings.json",
      DefineCheck, CheckCommand},
+    {"diff", "Find the node where two versions of a model, or two runtimes, part ways.",
+     "  tensorsan diff model.onnx converted.onnx -i batch.npz\n"
+     "  tensorsan diff model.onnx --against dumped_tensors -i batch.npz",
+     DefineDiff, DiffCommand},
     {"inspect", "Show a model's inputs, outputs, operators and cost, or its graph.",
      "  tensorsan inspect model.onnx --dim batch=8\n"
      "  tensorsan inspect model.onnx --ir --brief | less",

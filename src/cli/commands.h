@@ -17,8 +17,22 @@ struct Arguments {
   std::vector<std::string> dims;
   std::string output_folder;
   std::string json;
+  std::string html;
   SessionOptions session;
   CheckOptions check;
+
+  std::string other_model;
+  std::string against;
+
+  std::string data;
+  std::string suppressions;
+  std::string sarif;
+  std::string repro;
+  std::vector<std::string> ranges;
+  int fuzz = 0;
+  int64_t seed = 0;
+  bool prove = false;
+  bool all_headroom = false;
 
   int runs = 20;
   bool checked = false;
@@ -31,6 +45,7 @@ struct Arguments {
 
 ExitStatus RunCommand(const Arguments& arguments, Console& console);
 ExitStatus CheckCommand(const Arguments& arguments, Console& console);
+ExitStatus DiffCommand(const Arguments& arguments, Console& console);
 ExitStatus InspectCommand(const Arguments& arguments, Console& console);
 ExitStatus BenchCommand(const Arguments& arguments, Console& console);
 

@@ -23,6 +23,18 @@ void AnnounceGenerated(const Model& model, const std::vector<Tensor>& inputs, Co
   console.Note("no -i was given, so seeded inputs were generated: " + Join(named));
 }
 
+bool HasNarrowFloats(const Graph& graph) {
+  const auto is_narrow = [](const Value* value) {
+    return IsFloat(value->type.element) && ByteWidth(value->type.element) == 2;
+  };
+  return std::ranges::any_of(graph.arguments(), is_narrow) ||
+         std::ranges::any_of(graph.nodes(), [&](const Node* node) {
+           return std::ranges::any_of(node->results(), is_narrow) ||
+                  std::ranges::any_of(node->regions(),
+                                      [](const auto& region) { return HasNarrowFloats(*region); });
+         });
+}
+
 }  // namespace
 
 Job PrepareJob(const Arguments& arguments, Console& console) {
@@ -35,6 +47,9 @@ Job PrepareJob(const Arguments& arguments, Console& console) {
   Model model;
   console.Progress("reading the model");
   job.load_ms = MillisecondsOf([&] { model = LoadModel(arguments.model); });
+  if (arguments.check.as != ElementType::kUnknown && HasNarrowFloats(*model.graph)) {
+    console.Note("--as changes nothing: the model has 16-bit floats, so it is checked in its own types");
+  }
   if (arguments.inputs.empty()) {
     job.inputs = GenerateInputs(model, settings);
     AnnounceGenerated(model, job.inputs, console);

@@ -19,8 +19,8 @@ Json ValueOf(const Finding& finding) {
   const double value = *finding.value;
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
-  if (finding.kind == FindingKind::kOutOfBounds && std::abs(value) < 0x1p63)
-    return static_cast<int64_t>(value);
+  const bool is_index = finding.kind == FindingKind::kOutOfBounds && value == std::trunc(value);
+  if (is_index && std::abs(value) < 0x1p63) return static_cast<int64_t>(value);
   return value;
 }
 
@@ -41,6 +41,7 @@ Json FindingAsJson(const Finding& finding) {
   for (const Finding::Operand& operand : finding.operands) {
     json["operands"].push_back({{"name", operand.name}, {"value", operand.value}});
   }
+  json["cause"] = TextOrNull(finding.cause);
   json["path"] = Json::array();
   for (const Finding::Hop& hop : finding.path) {
     json["path"].push_back({{"node", hop.node}, {"op", hop.op}, {"value", hop.value}});
@@ -48,17 +49,40 @@ Json FindingAsJson(const Finding& finding) {
   json["outputs"] = finding.outputs;
   json["effect"] = TextOrNull(finding.effect);
   json["help"] = TextOrNull(finding.help);
+  json["runs"] = std::max<int64_t>(finding.runs, 1);
+  json["sample"] = TextOrNull(finding.sample);
+  json["suppressed"] = false;
+  return json;
+}
+
+Json HeadroomAsJson(const Headroom& entry) {
+  Json json;
+  json["node"] = entry.origin->name;
+  json["op"] = TextOrNull(entry.origin->op);
+  json["source"] = TextOrNull(entry.origin->source);
+  json["type"] = ShortName(entry.type);
+  json["peak"] = entry.peak;
+  json["factor"] = entry.peak > 0 ? Json(entry.factor()) : Json();
   return json;
 }
 
 }  // namespace
 
-std::string FindingsAsJson(const std::vector<Finding>& findings) {
+std::string ReportAsJson(const CheckReport& report) {
   Json json;
   json["version"] = kJsonVersion;
-  json["findings"] = Json::array();
-  for (const Finding& finding : findings) json["findings"].push_back(FindingAsJson(finding));
+  if (report.runs != 1) json["runs"] = report.runs;
+  Json& findings = json["findings"] = Json::array();
+  for (const Finding& finding : report.findings) findings.push_back(FindingAsJson(finding));
+  for (const SuppressedFinding& suppressed : report.suppressed) {
+    findings.push_back(FindingAsJson(suppressed.finding));
+    findings.back()["suppressed"] = true;
+    findings.back()["suppressed_by"] = suppressed.entry;
+  }
+  for (const Headroom& entry : report.headroom) json["headroom"].push_back(HeadroomAsJson(entry));
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
+
+std::string FindingsAsJson(const std::vector<Finding>& findings) { return ReportAsJson({findings}); }
 
 }  // namespace tensorsan

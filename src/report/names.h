@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "sanitize/finding.h"
+#include "tensor/element_type.h"
 
 // The words by which every report calls kinds and severities. Scripts depend on them.
 namespace tensorsan {
@@ -36,5 +37,14 @@ constexpr std::string_view Name(FindingKind kind) {
 }
 
 constexpr std::string_view Name(Severity severity) { return severity == Severity::kError ? "error" : "note"; }
+
+constexpr std::string_view Name(Origin::Kind kind) {
+  return kind == Origin::Kind::kWeight ? "weight" : kind == Origin::Kind::kInput ? "input" : "node";
+}
+
+// A 16-bit float type as `--as` spells it.
+constexpr std::string_view ShortName(ElementType type) {
+  return type == ElementType::kBF16 ? "bf16" : "fp16";
+}
 
 }  // namespace tensorsan

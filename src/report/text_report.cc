@@ -19,12 +19,6 @@ std::string JoinEnds(std::span<const Item> items, std::string_view separator, Sp
                 items.size() - kListHead - kListTail, Join(items.last(kListTail), separator, spell));
 }
 
-std::string_view NounOf(const Origin& origin) {
-  return origin.kind == Origin::Kind::kWeight  ? "weight"
-         : origin.kind == Origin::Kind::kInput ? "input"
-                                               : "node";
-}
-
 std::string Place(const Finding& finding) {
   std::string text = finding.origin.name;
   if (!finding.origin.op.empty() && finding.message.find(finding.origin.op) == std::string::npos) {
@@ -54,31 +48,46 @@ std::string FindingAsText(const Finding& finding, const Palette& palette) {
   std::string text =
       Format("{} {}\n", finding.severity == Severity::kError ? palette.Bad(tag) : palette.Notice(tag),
              palette.Bold(Printable(finding.message)));
-  const auto row = [&](std::string_view label, const std::string& value) {
-    if (!value.empty()) text += Format("  {} {}\n", palette.Label(Format("{:8}", label)), Printable(value));
-  };
-  row(NounOf(finding.origin), Place(finding));
-  row("module", finding.origin.scope);
-  row("source", finding.origin.source);
-  row("operands", JoinEnds(std::span(finding.operands), ", ", SpellOperand));
-  row("path", JoinEnds(std::span(finding.path), " -> ", SpellHop));
-  if (!finding.effect.empty()) {
-    row("effect", finding.effect);
-  } else {
-    row("reaches", JoinEnds(std::span(finding.outputs), ", ", Quoted));
+  for (const auto& [label, value] : DetailsOf(finding)) {
+    text += Format("  {} {}\n", palette.Label(Format("{:8}", label)), Printable(value));
   }
   return text + HelpLine(Printable(finding.help), palette);
 }
 
 }  // namespace
 
-std::string FindingsAsText(const std::vector<Finding>& findings, const Palette& palette) {
+std::vector<Detail> DetailsOf(const Finding& finding) {
+  std::vector<Detail> details = {
+      {Name(finding.origin.kind), Place(finding)},
+      {"module", finding.origin.scope},
+      {"source", finding.origin.source},
+      {"sample", finding.runs > 1 ? Format("{} (one of {} that show it)", finding.sample, finding.runs)
+                                  : finding.sample},
+      {"operands", JoinEnds(std::span(finding.operands), ", ", SpellOperand)},
+      {"cause", finding.cause},
+      {"path", JoinEnds(std::span(finding.path), " -> ", SpellHop)},
+      {"effect", finding.effect},
+      {"reaches", finding.effect.empty() ? JoinEnds(std::span(finding.outputs), ", ", Quoted) : ""}};
+  std::erase_if(details, [](const Detail& detail) { return detail.value.empty(); });
+  return details;
+}
+
+std::string ParagraphsAsText(const std::vector<Finding>& findings, const Palette& palette) {
   std::string text;
   for (const Finding& finding : findings) text += FindingAsText(finding, palette) + "\n";
+  return text;
+}
+
+std::string TallyAsText(const std::vector<Finding>& findings, size_t suppressed, const Palette& palette) {
   const int64_t errors = std::ranges::count(findings, Severity::kError, &Finding::severity);
-  const std::string count =
+  std::string count =
       Format("{}, {}", Counted(errors, "error"), Counted(std::ssize(findings) - errors, "note"));
-  return text + (errors > 0 ? palette.Bad(count) : palette.Good(count)) + "\n";
+  if (suppressed > 0) count += Format(", {} suppressed", suppressed);
+  return errors > 0 ? palette.Bad(count) : palette.Good(count);
+}
+
+std::string FindingsAsText(const std::vector<Finding>& findings, const Palette& palette) {
+  return ParagraphsAsText(findings, palette) + TallyAsText(findings, 0, palette) + "\n";
 }
 
 std::string ErrorAsText(const Error& error, const Palette& palette) {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sanitize/outcome.h"
+
+namespace tensorsan {
+
+// A finding that the user has chosen to live with.
+struct SuppressedFinding {
+  Finding finding;
+  std::string entry;   // "known.supp:3".
+  std::string reason;  // The entry's comment. May be empty.
+};
+
+// What a command found, over all its runs. Every report is a view of it.
+struct CheckReport {
+  std::vector<Finding> findings;
+  std::vector<SuppressedFinding> suppressed;
+  std::vector<Headroom> headroom;
+  int64_t runs = 1;
+};
+
+}  // namespace tensorsan
