@@ -8,6 +8,7 @@
 #include "compile/memory_plan.h"
 #include "ops/control_flow.h"
 #include "ops/evaluator.h"
+#include "ops/rounding.h"
 
 namespace tensorsan {
 namespace {
@@ -44,6 +45,11 @@ std::vector<Part> PartsOf(const Node& node, const std::vector<Part::Operand>& op
   Require(!parts.empty() && region.outputs()[0] == parts.back().node->result(),
           "a Fused region must return its last node's result");
   return parts;
+}
+
+std::optional<size_t> GaugeOf(const Node& node) {
+  const auto* rounding = node.As<RoundTo>();
+  return rounding != nullptr && rounding->gauge >= 0 ? std::optional<size_t>(rounding->gauge) : std::nullopt;
 }
 
 class Binder {
@@ -145,6 +151,7 @@ class Binder {
     const std::vector<Tensor> results = EvaluateNode(node, tensors);
     schedule_.fault_flags |= TakeFaultFlags();
     RaiseFaultFlags(earlier_flags);
+    if (const auto gauge = GaugeOf(node)) schedule_.peaks.emplace_back(*gauge, PeakOf(tensors[0]));
     for (size_t i = 0; i < results.size(); ++i) bound_[node.result(i)] = {TensorType::OfConstant(results[i])};
   }
 
@@ -158,12 +165,17 @@ class Binder {
     Step step{.node = &node, .flops = flops};
     const std::vector<TensorType>& results = parts.back().results;
     // Kernels size their tables by the shapes, so what no memory can hold must be refused first.
-    for (const TensorType& type : results) RequireMemoryFor(type.element, *type.StaticShape());
+    try {
+      for (const TensorType& type : results) RequireMemoryFor(type.element, *type.StaticShape());
+    } catch (const Error& error) {
+      throw error.Within(Describe(node));
+    }
     std::optional<KernelChoice> choice = ChooseKernel(parts, target_, workers_);
     if (!choice && node.As<Fused>() != nullptr) return BindUnfused(node);
     overwriting_steps_.push_back(choice && choice->may_overwrite_input);
     if (choice) {
       step.kernel = std::move(choice->kernel);
+      step.gauge = GaugeOf(node);
       for (const KernelChoice::Input& input : choice->inputs) step.inputs.push_back(InputView(node, input));
     } else {
       for (const Value* operand : node.operands()) step.inputs.push_back(ViewOf(operand));

@@ -2,7 +2,9 @@
 #include <limits>
 
 #include "compile/kernel_choice.h"
+#include "kernels/rounding.h"
 #include "ops/elementwise.h"
+#include "ops/rounding.h"
 #include "passes/passes.h"
 
 namespace tensorsan {
@@ -123,6 +125,12 @@ std::optional<kernels::Epilogue> TranslateEpilogue(std::span<const Part> parts, 
 }
 
 std::optional<KernelChoice> ChooseElementwise(std::span<const Part> parts, kernels::Isa isa) {
+  if (const auto* op = parts[0].node->As<RoundTo>(); op != nullptr && op->dropped_bits() > 0) {
+    const kernels::NarrowFormat format{op->dropped_bits(), op->least_normal(),
+                                       static_cast<float>(LargestFinite(op->to)), op->clamp};
+    return KernelChoice{MakeRounding(isa, ElementCount(parts[0].ResultShape()), format), FirstOperands(1),
+                        true};
+  }
   KernelChoice choice{.may_overwrite_input = true};
   const std::optional<kernels::Epilogue> epilogue = TranslateEpilogue(parts, false, choice.inputs);
   if (!epilogue) return std::nullopt;

@@ -37,7 +37,10 @@ std::vector<Tensor> ExactPlan::Run(const Node& node, const std::vector<Tensor>& 
   for (size_t i = 0; i < operands.size(); ++i) {
     if (operands[i] && !IsStoredWeight(node, i, operands[i])) arguments.push_back(operands[i]);
   }
-  return ProgramFor(node, operands).Run(arguments, context);
+  context.alarms.Take();
+  std::vector<Tensor> results = ProgramFor(node, operands).Run(arguments, context);
+  RaiseFaultFlags(context.alarms.TakeFlags());
+  return results;
 }
 
 const Program& ExactPlan::ProgramFor(const Node& node, const std::vector<Tensor>& operands) {

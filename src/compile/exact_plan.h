@@ -17,6 +17,7 @@ class ExactPlan {
   explicit ExactPlan(kernels::Isa isa) : isa_(isa) {}
 
   // `node` has no regions, and must outlive the plan. An operand may differ from the graph's constant.
+  // The fault flags are left raised.
   std::vector<Tensor> Run(const Node& node, const std::vector<Tensor>& operands, FaultSink& faults,
                           RunContext& context);
 

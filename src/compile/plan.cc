@@ -136,7 +136,9 @@ class Plan::Cut final : public Piece {
 
     std::vector<Tensor> RunOp(const Node& node, const std::vector<Tensor>& operands) const {
       const StepTimer timer(context.profile, node, "reference", 0);
-      return EvaluateNode(node, operands);
+      std::vector<Tensor> results = EvaluateNode(node, operands);
+      context.alarms.Listen(&node);
+      return results;
     }
     std::vector<Tensor> RunRegion(const Node& /*node*/, size_t region,
                                   const std::vector<Tensor>& arguments) const {

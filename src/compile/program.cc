@@ -23,7 +23,7 @@ Program::Program(std::unique_ptr<Graph> graph, kernels::Isa isa, Fidelity fideli
       plan_(*graph_, target_) {}
 
 std::vector<Tensor> Program::Run(const std::vector<Tensor>& arguments, RunContext& context) const {
-  if (folded_fault_flags_ != 0) RaiseFaultFlags(folded_fault_flags_);
+  context.alarms.Add(nullptr, folded_fault_flags_);
   return plan_.Run(arguments, context);
 }
 

@@ -15,7 +15,7 @@ class Program {
 
   const Graph& graph() const { return *graph_; }
 
-  // Raises the fault flags of the work that was folded, as if it ran now.
+  // The fault flags end up among the context's alarms, those of the work that was folded too.
   std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& context) const;
 
  private:

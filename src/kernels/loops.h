@@ -7,6 +7,7 @@
 #include "kernels/epilogue.h"
 #include "kernels/kernel.h"
 #include "kernels/reduce.h"
+#include "kernels/rounding.h"
 
 // The inner loops: all that is compiled once per instruction set. Sizes and strides count elements.
 namespace tensorsan::kernels {
@@ -113,6 +114,11 @@ struct NormRow {
   float* y;
 };
 
+struct RoundedSpan {
+  float peak;
+  bool overflowed;
+};
+
 struct Loops {
   int64_t lanes;
   int64_t panel_width;
@@ -137,7 +143,8 @@ struct Loops {
   void (*softmax_rows)(const MatrixView& x, bool logarithm, float* y);
   void (*softmax_columns)(const MatrixView& x, bool logarithm, float* y);
   void (*normalize)(const NormShape& shape, const NormRow& row);
-  bool (*has_nan)(const std::byte* values, int64_t count);
+  bool (*has_magnitude_above)(const std::byte* values, int64_t count, float bound);  // NaN is above all.
+  RoundedSpan (*round)(const NarrowFormat& format, const float* x, int64_t count, float* y);
 
   // These move elements of four bytes, which need not be aligned. The source is [rows, columns].
   using Move = void (*)(const std::byte* from, int64_t from_stride, int64_t rows, int64_t columns,

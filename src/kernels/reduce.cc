@@ -1,6 +1,8 @@
 #include "kernels/reduce.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <cmath>
 
 #include "kernels/loops.h"
 #include "kernels/tasks.h"
@@ -116,7 +118,11 @@ KernelPtr MakeLayerNorm(Isa isa, const NormShape& shape) {
 }
 
 bool HasNan(Isa isa, const void* values, int64_t count) {
-  return LoopsFor(isa).has_nan(static_cast<const std::byte*>(values), count);
+  return LoopsFor(isa).has_magnitude_above(static_cast<const std::byte*>(values), count, INFINITY);
+}
+
+bool HasNonFinite(Isa isa, const void* values, int64_t count) {
+  return LoopsFor(isa).has_magnitude_above(static_cast<const std::byte*>(values), count, FLT_MAX);
 }
 
 }  // namespace tensorsan::kernels

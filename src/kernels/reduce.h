@@ -30,7 +30,8 @@ struct NormShape {
 
 KernelPtr MakeLayerNorm(Isa isa, const NormShape& shape);
 
-// Raises no flag. `values` need not be aligned.
+// These raise no flag. `values` need not be aligned.
 bool HasNan(Isa isa, const void* values, int64_t count);
+bool HasNonFinite(Isa isa, const void* values, int64_t count);
 
 }  // namespace tensorsan::kernels

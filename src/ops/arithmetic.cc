@@ -48,8 +48,9 @@ std::optional<T> Power(T base, T exponent) {
       return exponent % 2 == 0 ? 1 : base;
     }
     T power = 1;
-    for (; exponent != 0; exponent /= 2, base = Times(base, base)) {
+    for (; exponent != 0; exponent /= 2) {
       if (exponent % 2 != 0) power = Times(power, base);
+      if (exponent > 1) base = Times(base, base);
     }
     return power;
   } else {

@@ -21,6 +21,15 @@ struct ReferenceMachine : TensorMachine {
 
 }  // namespace
 
+FaultSink& IgnoringSink() {
+  struct Sink final : FaultSink {
+    void OutOfBounds(const IndexFault& /*fault*/) override {}
+    void DivisionByZero(int64_t /*result_element*/) override {}
+  };
+  static Sink sink;
+  return sink;
+}
+
 std::vector<TensorType> InferStatic(const Op& op, Types operands, size_t result_count) {
   std::vector<TensorType> types(result_count);
   op.Infer(operands, types);

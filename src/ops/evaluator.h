@@ -10,6 +10,9 @@ namespace tensorsan {
 // Runs the shape rule on types that are fully known, and checks that the results' are too.
 std::vector<TensorType> InferStatic(const Op& op, Types operands, size_t result_count);
 
+// Lets an operator go on past every fault.
+FaultSink& IgnoringSink();
+
 enum class FloatResults { kAsInferred, kFloat64 };
 
 // Evaluates an operator that has no regions. With kFloat64, the float operands should be float64 too.

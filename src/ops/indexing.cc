@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/arithmetic.h"
+#include "ops/evaluator.h"
 #include "ops/rules.h"
 #include "ops/strided.h"
 #include "ops/wide.h"
@@ -105,11 +107,33 @@ void TurnSumsIntoMeans(std::span<T> sums, const Places& places, int64_t slice) {
   }
 }
 
+std::vector<int64_t> Conflicts(const Places& places, const Tensor& updates) {
+  std::vector<int64_t> elements;
+  if (updates.size() == 0 || std::ranges::adjacent_find(places, std::greater_equal()) == places.end())
+    return elements;
+  const int64_t slice = updates.size() / std::ssize(places);
+  const int64_t width = ByteWidth(updates.element());
+  std::vector<int64_t> order(places.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t update) { return places[update]; });
+  for (size_t i = 1; i < order.size(); ++i) {
+    const int64_t place = places[order[i]];
+    for (int64_t j = 0; j < slice && place != kNowhere && place == places[order[i - 1]]; ++j) {
+      const auto value = [&](int64_t update) {
+        return updates.bytes().substr((update * slice + j) * width, width);
+      };
+      if (value(order[i]) != value(order[i - 1])) elements.push_back(place * slice + j);
+    }
+  }
+  return elements;
+}
+
 void ScatterSlices(Tensors in, const Places& places, ScatterReduction reduction, Tensor& out) {
   ConvertInto(in[0], out);
   if (in[2].size() == 0) return;
   const int64_t slice = in[2].size() / std::ssize(places);
   if (reduction == ScatterReduction::kNone) {
+    if (!Conflicts(places, in[2]).empty()) RaiseFaultFlags(FE_INVALID);
     const Tensor updates = Convert(in[2], out.element());
     for (int64_t i = 0; i < std::ssize(places); ++i) {
       if (places[i] != kNowhere) CopyElements(updates, i * slice, out, places[i] * slice, slice);
@@ -240,6 +264,17 @@ TensorType ScatterND::Infer(Types in) const {
 
 void ScatterND::Evaluate(Tensors in, Tensor& out, FaultSink& faults) const {
   ScatterSlices(in, TuplePlaces(in[0].shape(), in[1], 0, faults), reduction, out);
+}
+
+std::vector<int64_t> RacingElements(const Op& op, Tensors in) {
+  if (const auto* scatter = op.As<ScatterElements>();
+      scatter && scatter->reduction == ScatterReduction::kNone) {
+    return Conflicts(ElementPlaces(in[0].shape(), in[1], scatter->axis, IgnoringSink()), in[2]);
+  }
+  if (const auto* scatter = op.As<ScatterND>(); scatter && scatter->reduction == ScatterReduction::kNone) {
+    return Conflicts(TuplePlaces(in[0].shape(), in[1], 0, IgnoringSink()), in[2]);
+  }
+  return {};
 }
 
 TensorType OneHot::Infer(Types in) const {

@@ -56,6 +56,10 @@ struct ScatterND {
   void Evaluate(Tensors in, Tensor& out, FaultSink& faults) const;
 };
 
+// The result elements on which a scatter without a reduction writes two different updates, so that their
+// values depend on the order. Evaluating such a scatter raises the invalid flag. None for any other operator.
+std::vector<int64_t> RacingElements(const Op& op, Tensors in);
+
 // OneHot(indices, depth, [off, on]). By definition, an index out of range gives a row that is all off.
 struct OneHot {
   static constexpr OpInfo kInfo{.name = "OneHot",

@@ -1,6 +1,7 @@
 #include "ops/quantization.h"
 
 #include <cmath>
+#include <set>
 
 #include "base/arithmetic.h"
 #include "base/float_flags.h"
@@ -9,6 +10,9 @@
 
 namespace tensorsan {
 namespace {
+
+// Zero, and one or two levels of a mask that set the scale.
+constexpr size_t kMostCodesOfACollapse = 3;
 
 // ONNX writes 0 for a type that is not chosen.
 void VisitOptionalType(AttributeVisitor& attributes, std::string_view name,
@@ -101,6 +105,42 @@ void QuantizeLinear::Evaluate(Tensors in, Tensor& out) const {
     y[i] = std::isnan(code) ? lowest : std::clamp(code, lowest, highest);
   });
   y.RoundInto(out);
+  if (const Loss loss = LossOf(in, out); !loss.clipped.empty() || !loss.collapsed.empty())
+    RaiseFaultFlags(FE_OVERFLOW);
+}
+
+QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) const {
+  const Wide<double> x(in[0]);
+  const Wide<double> scale(in[1]);
+  const Wide<double> zero_point(in[2]);
+  const auto lowest = static_cast<double>(LowestOf<int64_t>(codes.element()));
+  const auto highest = static_cast<double>(HighestOf<int64_t>(codes.element()));
+  Loss loss{.ideal = Convert(codes, ElementType::kF64)};
+  const std::span<double> ideal = loss.ideal.mutable_values<double>();
+  std::set<double> codes_in_use;
+  std::vector<double> unrounded;
+  ForEachElement(*this, in, [&](int64_t i, int64_t own) {
+    const double zero = zero_point.empty() ? 0 : zero_point[own];
+    const double code = x[i] / scale[own] + zero;
+    if (!std::isfinite(code)) return;
+    if (codes_in_use.size() <= kMostCodesOfACollapse) codes_in_use.insert(ideal[i]);
+    // Quantisers drop a Relu or a Relu6 whose bounds are the ends of the range.
+    const bool is_relu = zero == lowest;
+    const bool is_relu6 = is_relu && std::abs((highest - zero) * scale[own] - 6) < scale[own];
+    if (x[i] < 0 && is_relu) return;
+    if (code < lowest - 1 || (code > highest + 1 && !is_relu6)) {
+      loss.clipped.push_back(i);
+      ideal[i] = code;
+    } else if (ideal[i] == zero && x[i] != 0 && codes_in_use.size() <= kMostCodesOfACollapse) {
+      loss.collapsed.push_back(i);
+      unrounded.push_back(code);
+    }
+  });
+  const int64_t count = std::ssize(loss.collapsed);
+  if (codes_in_use.size() > kMostCodesOfACollapse || count < 4 || 4 * count < codes.size())
+    loss.collapsed.clear();
+  for (size_t i = 0; i < loss.collapsed.size(); ++i) ideal[loss.collapsed[i]] = unrounded[i];
+  return loss;
 }
 
 TensorType DequantizeLinear::Infer(Types in) const {

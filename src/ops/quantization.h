@@ -20,6 +20,15 @@ struct QuantizeLinear : QuantizationAttributes {
   TensorType Infer(Types in) const;
   void Evaluate(Tensors in, Tensor& out) const;
   Tensor Spread(Tensors /*in*/, const Tensor& mask) const { return mask; }
+
+  struct Loss {
+    std::vector<int64_t> clipped;    // The elements beyond the range, but for those that a Relu would clip.
+    std::vector<int64_t> collapsed;  // The non-zero elements that become zero, if few codes are left at all.
+    Tensor ideal;                    // The codes as float64, with those two sorts unclipped and unrounded.
+  };
+
+  // Evaluating raises the overflow flag if there is any such element.
+  Loss LossOf(Tensors in, const Tensor& codes) const;
 };
 
 // DequantizeLinear(codes, scale, zero_point?).

@@ -17,6 +17,7 @@
 #include "ops/recurrent.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
+#include "ops/rounding.h"
 #include "ops/views.h"
 
 namespace tensorsan {
@@ -45,6 +46,7 @@ std::vector<OpDefinition> CollectOps() {
   AddRecurrentOps(list);
   AddReductionOps(list);
   AddResizeOps(list);
+  AddRoundingOps(list);
   AddSlicingOps(list);
   AddUnaryOps(list);
   AddViewOps(list);

@@ -5,6 +5,7 @@
 #include <span>
 #include <type_traits>
 
+#include "base/float_flags.h"
 #include "tensor/convert.h"
 
 // The reference computes in three wide types, double, int64_t and uint64_t, and rounds each result once.
@@ -47,23 +48,41 @@ class Scratch : public std::span<T> {
   Tensor owner_;
 };
 
-// Integers wrap around.
+// Integers wrap around. A signed one then raises the overflow flag, so that the sanitizer looks closer.
 template <typename T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+T Flagged(T wrapped, bool overflowed) {
+  if (std::is_signed_v<T> && overflowed) RaiseFaultFlags(FE_OVERFLOW);
+  return wrapped;
+}
 
 template <typename T>
 T Plus(T a, T b) {
-  return static_cast<T>(static_cast<Wrapping<T>>(a) + static_cast<Wrapping<T>>(b));
+  if constexpr (std::is_integral_v<T>) {
+    const bool overflowed = __builtin_add_overflow(a, b, &a);
+    return Flagged(a, overflowed);
+  } else {
+    return a + b;
+  }
 }
 
 template <typename T>
 T Minus(T a, T b) {
-  return static_cast<T>(static_cast<Wrapping<T>>(a) - static_cast<Wrapping<T>>(b));
+  if constexpr (std::is_integral_v<T>) {
+    const bool overflowed = __builtin_sub_overflow(a, b, &a);
+    return Flagged(a, overflowed);
+  } else {
+    return a - b;
+  }
 }
 
 template <typename T>
 T Times(T a, T b) {
-  return static_cast<T>(static_cast<Wrapping<T>>(a) * static_cast<Wrapping<T>>(b));
+  if constexpr (std::is_integral_v<T>) {
+    const bool overflowed = __builtin_mul_overflow(a, b, &a);
+    return Flagged(a, overflowed);
+  } else {
+    return a * b;
+  }
 }
 
 template <typename T>

@@ -6,6 +6,7 @@
 #include "ir/rewriter.h"
 #include "ops/control_flow.h"
 #include "ops/evaluator.h"
+#include "ops/rounding.h"
 #include "passes/passes.h"
 
 namespace tensorsan {
@@ -55,6 +56,7 @@ class Folder {
     for (Node* node : graph.nodes()) {
       if (node->erased() || node->As<Constant>() != nullptr) continue;
       InferTypes(*node);
+      if (const auto* rounding = node->As<RoundTo>(); rounding != nullptr && rounding->gauge >= 0) continue;
       if (node->op().has_regions()) {
         FoldRegions(graph, *node);
       } else if (const Tensor known = node->result()->type.KnownValue();

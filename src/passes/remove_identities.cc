@@ -4,6 +4,7 @@
 #include "ops/activation.h"
 #include "ops/cast.h"
 #include "ops/movement.h"
+#include "ops/rounding.h"
 #include "ops/views.h"
 #include "passes/passes.h"
 
@@ -17,6 +18,10 @@ bool ReturnsItsOperand(const Node& node) {
   const TensorType& result = node.result()->type;
   if (!operand || !result) return false;
   if (node.As<Cast>() != nullptr) return operand.element == result.element;
+  if (const auto* rounding = node.As<RoundTo>()) {
+    return operand.element == result.element &&
+           (rounding->to == ElementType::kF32 || !RoundTo::Applies(operand.element));
+  }
   if (node.As<Dropout>() != nullptr) return node.operand(2) == nullptr;
   if (!operand.shape || operand.shape != result.shape) return false;
   return node.op().info().flow == Flow::kView || node.As<Expand>() != nullptr || node.As<Tile>() != nullptr ||

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "kernels/kernel.h"
+#include "runtime/alarms.h"
 #include "runtime/profile.h"
 #include "runtime/thread_pool.h"
 
@@ -30,6 +31,14 @@ class RunContext final : public kernels::Workers {
     return arena_.get();
   }
 
+  // Where a gauge keeps the largest magnitude that it has seen.
+  float& Peak(size_t gauge) {
+    if (gauge >= peaks.size()) peaks.resize(gauge + 1);
+    return peaks[gauge];
+  }
+
+  std::vector<float> peaks;
+  Alarms alarms;
   Profile* profile = nullptr;  // If set, each step adds its time.
 
   // The addresses of the current step's operands and results.

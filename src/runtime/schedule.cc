@@ -1,6 +1,7 @@
 #include "runtime/schedule.h"
 
-#include "base/float_flags.h"
+#include <algorithm>
+
 #include "ops/evaluator.h"
 
 namespace tensorsan {
@@ -29,6 +30,7 @@ class Frame {
     context_.outputs.clear();
     for (const View& view : step.inputs) context_.inputs.push_back(view ? Address(view) : nullptr);
     for (const View& view : step.outputs) context_.outputs.push_back(const_cast<std::byte*>(Address(view)));
+    if (step.gauge) context_.outputs.push_back(&context_.Peak(*step.gauge));
     step.kernel->Run({context_.inputs, context_.outputs, arena_ + step.scratch_offset, context_});
   }
 
@@ -74,11 +76,13 @@ class Frame {
 
 std::vector<Tensor> Schedule::Run(const std::vector<Tensor>& arguments, RunContext& context) const {
   Frame frame(*this, arguments, context);
-  if (fault_flags != 0) RaiseFaultFlags(fault_flags);
+  context.alarms.Add(nullptr, fault_flags);
+  for (const auto& [gauge, peak] : peaks) context.Peak(gauge) = std::max(context.Peak(gauge), peak);
   for (const Step& step : steps) {
     const StepTimer timer(context.profile, *step.node,
                           step.kernel != nullptr ? step.kernel->name() : "reference", step.flops);
     frame.Run(step);
+    context.alarms.Listen(step.node);
   }
   return frame.TakeResults();
 }

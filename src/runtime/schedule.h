@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -34,6 +36,7 @@ struct Step {
   std::vector<View> outputs;
   size_t scratch_offset = 0;
   double flops = 0;
+  std::optional<size_t> gauge;  // Its peak is one more output of the kernel.
 };
 
 // Straight-line work for one set of argument shapes: every size, kernel and address is fixed.
@@ -42,9 +45,12 @@ struct Schedule {
   std::vector<Step> steps;
   std::vector<View> results;
   size_t arena_bytes = 0;
-  int fault_flags = 0;  // Raised by the work that was done while binding, and so again by each run.
 
-  // Allocates only the results.
+  // What the work that was done while binding would have left in each run's context.
+  int fault_flags = 0;
+  std::vector<std::pair<size_t, float>> peaks;
+
+  // Allocates only the results. The fault flags end up among the context's alarms.
   std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& context) const;
 };
 

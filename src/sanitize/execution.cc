@@ -8,16 +8,9 @@
 namespace tensorsan {
 namespace {
 
-class DeafSink final : public FaultSink {
-  void OutOfBounds(const IndexFault& /*fault*/) override {}
-  void DivisionByZero(int64_t /*result_element*/) override {}
-};
-
-std::vector<Tensor> Attempt(const std::vector<Tensor>& real,
-                            FunctionRef<std::vector<Tensor>(FaultSink&)> run) {
-  DeafSink sink;
+std::vector<Tensor> Attempt(const std::vector<Tensor>& real, FunctionRef<std::vector<Tensor>()> run) {
   try {
-    std::vector<Tensor> results = run(sink);
+    std::vector<Tensor> results = run();
     if (std::ranges::equal(results, real, {}, &Tensor::shape, &Tensor::shape)) return results;
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kInternal) throw;
@@ -28,7 +21,7 @@ std::vector<Tensor> Attempt(const std::vector<Tensor>& real,
 }  // namespace
 
 std::vector<Tensor> Execution::Rerun(const std::vector<Tensor>& others) const {
-  return Attempt(results, [&](FaultSink& sink) { return plan.Run(node, others, sink, context); });
+  return Attempt(results, [&] { return plan.Run(node, others, IgnoringSink(), context); });
 }
 
 std::vector<Tensor> Execution::RerunInFloat64(std::vector<Tensor> others) const {
@@ -36,8 +29,8 @@ std::vector<Tensor> Execution::RerunInFloat64(std::vector<Tensor> others) const 
     if (!others[i] || !IsFloat(others[i].element()) || node.op().info().shape_operands.Contains(i)) continue;
     others[i] = Convert(others[i], ElementType::kF64);
   }
-  return Attempt(results, [&](FaultSink& sink) {
-    return EvaluateOp(node.op(), others, results.size(), sink, FloatResults::kFloat64);
+  return Attempt(results, [&] {
+    return EvaluateOp(node.op(), others, results.size(), IgnoringSink(), FloatResults::kFloat64);
   });
 }
 

@@ -44,9 +44,14 @@ int64_t FeedingPosition(const Tensor& operand, const Shape& result, int64_t posi
   return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
 }
 
+// Its consequences may yet make it an error.
+Finding Opened(FindingKind kind, const Origin& origin) {
+  return {.kind = kind, .severity = StopsRun(kind) ? Severity::kError : Severity::kNote, .origin = origin};
+}
+
 Finding AtNode(FindingKind kind, const Node& node, const std::vector<Tensor>& operands,
                FunctionRef<std::string(const Tensor&)> spell) {
-  Finding finding{.kind = kind, .origin = *node.origins.front()};
+  Finding finding = Opened(kind, *node.origins.front());
   for (size_t i = 0; i < operands.size() && i < kMostOperandsListed; ++i) {
     if (!operands[i]) continue;
     const std::string& name = node.operand(i)->name;
@@ -77,6 +82,30 @@ Finding AtElement(FindingKind kind, const Execution& run, size_t result, const M
 }
 
 std::string OpOf(const Node& node) { return Printable(node.origins.front()->op); }
+
+std::string_view ShortName(ElementType type) {
+  return type == ElementType::kF16 ? "fp16" : type == ElementType::kBF16 ? "bf16" : LongName(type);
+}
+
+// "Pow gives", or "the weight 'w' holds".
+std::string Subject(const Origin& origin, bool is_stored) {
+  if (!is_stored) return Format("{} gives", Printable(origin.op));
+  return Format("the {} {} holds", origin.kind == Origin::Kind::kInput ? "input" : "weight",
+                Quoted(origin.name));
+}
+
+Finding AtRounding(FindingKind kind, const Rounding& rounding, const Mask& elements) {
+  Finding finding = Opened(kind, rounding.origin);
+  if (const Execution* run = rounding.producer) {
+    const auto result = std::ranges::find(run->results, rounding.before.shape(), &Tensor::shape);
+    finding = AtElement(kind, *run, result - run->results.begin(), elements);
+  }
+  Locate(finding, rounding.before, elements);
+  return finding;
+}
+
+constexpr const char* kUnbake =
+    "write -1 or 0 for the batch in the target shape, or export with a dynamic batch";
 
 struct Cause {
   std::string what;
@@ -126,8 +155,8 @@ Cause CauseOfNan(const Execution& run, const Finding& finding) {
 
 Finding ExplainStoredNan(const Origin& origin, const Tensor& tensor, const Mask& elements) {
   const bool is_input = origin.kind == Origin::Kind::kInput;
-  Finding finding{.kind = FindingKind::kNan, .origin = origin};
-  finding.message = Format("the {} {} holds NaN", is_input ? "input" : "weight", Quoted(origin.name));
+  Finding finding = Opened(FindingKind::kNan, origin);
+  finding.message = Subject(origin, true) + " NaN";
   finding.help = is_input ? "clean the data, or check the code that prepares it"
                           : "the file itself is faulty: export it again from a checkpoint without NaN";
   Locate(finding, tensor, elements);
@@ -142,9 +171,9 @@ Finding ExplainNan(const Execution& run, size_t result, const Mask& elements) {
   return finding;
 }
 
-Finding ExplainInfinity(const Execution& run, size_t result, const Mask& elements, const Tensor& shadow) {
+Finding ExplainInfinity(const Execution& run, size_t result, const Mask& elements, const Tensor& shadow,
+                        ElementType stored) {
   Finding finding = AtElement(FindingKind::kInf, run, result, elements);
-  const ElementType element = run.results[result].element();
   const double wide = shadow ? shadow.FloatAt(elements.First()) : *finding.value;
   if (!std::isfinite(wide) && (run.fault_flags & FE_DIVBYZERO) != 0) {
     const bool divides = run.node.IsOneOf<Div, Reciprocal>();
@@ -154,8 +183,9 @@ Finding ExplainInfinity(const Execution& run, size_t result, const Mask& element
         divides ? kGuardDivisor : "keep the operand away from the pole: add an epsilon, or clamp it";
     return finding;
   }
-  finding.message =
-      Format("{} gives {:.4g}, and {} ends at {:.5g}", OpOf(run.node), wide, element, LargestFinite(element));
+  if (ByteWidth(stored) == 2) finding.kind = FindingKind::kOverflow;
+  finding.message = Format("{} gives {:.4g}, and {} ends at {:.5g}", OpOf(run.node), wide, ShortName(stored),
+                           LargestFinite(stored));
   finding.help = run.node.As<Exp>() != nullptr
                      ? "subtract the largest value before Exp, or clamp its operand"
                      : "scale its operands down, or compute this stretch in a wider type";
@@ -167,6 +197,72 @@ Finding ExplainInnerOverflow(const Execution& run) {
   finding.message =
       Format("{} overflows inside, and gives a result that is finite but wrong", OpOf(run.node));
   finding.help = "scale its operands down";
+  return finding;
+}
+
+Finding ExplainOverflow(const Rounding& rounding, const Mask& elements) {
+  Finding finding = AtRounding(FindingKind::kOverflow, rounding, elements);
+  finding.message =
+      Format("{} {:.6g}, and {} ends at {:.5g}", Subject(rounding.origin, rounding.producer == nullptr),
+             *finding.value, ShortName(rounding.type), LargestFinite(rounding.type));
+  finding.help = rounding.producer != nullptr
+                     ? "keep this node in float32, with those after it until the values are small again"
+                     : "scale it down or clamp it, or keep it and its users in float32";
+  return finding;
+}
+
+Finding ExplainUnderflow(const Rounding& rounding, const Mask& elements) {
+  Finding finding = AtRounding(FindingKind::kUnderflow, rounding, elements);
+  finding.message =
+      Format("{} {:.4g}, which is {:.4g} in {}", Subject(rounding.origin, rounding.producer == nullptr),
+             *finding.value, rounding.after.FloatAt(elements.First()), ShortName(rounding.type));
+  finding.help = rounding.producer == nullptr && rounding.before.size() == 1
+                     ? "raise it to 6.2e-05 or more, or keep it and its users in float32"
+                     : "scale the values up, or keep this stretch in float32";
+  return finding;
+}
+
+Finding ExplainClamp(const Origin& origin, const Tensor& constant, ElementType type) {
+  Finding finding = Opened(FindingKind::kOverflow, origin);
+  const std::span<const float> values = constant.values<float>();
+  const double largest = LargestFinite(type);
+  Locate(finding, constant, Mask::Where(constant.shape(), [&](int64_t i) {
+           return std::isfinite(values[i]) && std::abs(values[i]) > largest;
+         }));
+  finding.message = Format("{} {:.6g}, and {} ends at {:.5g}", Subject(origin, true), *finding.value,
+                           ShortName(type), largest);
+  finding.effect = "it is clamped, as converters do; --no-clamp makes it infinite, as a plain cast does";
+  return finding;
+}
+
+Finding ExplainWrap(const Execution& run, const Mask& elements, const Tensor& unwrapped) {
+  Finding finding = AtElement(FindingKind::kIntOverflow, run, 0, elements);
+  finding.value = unwrapped.FloatAt(elements.First());
+  const std::string meant =
+      run.node.IsOneOf<Cast, CastLike>() ? finding.operands[0].value : Format("{:.16g}", *finding.value);
+  finding.message = Format("{} gives {} for {}, which does not fit {}", OpOf(run.node),
+                           run.results[0].TextAt(elements.First()), meant, run.results[0].element());
+  finding.help = "compute in a wider type, or clamp the value first";
+  return finding;
+}
+
+Finding ExplainSaturation(const Execution& run, const Mask& elements, bool collapsed) {
+  Finding finding = AtNode(FindingKind::kSaturation, run.node, run.operands);
+  Locate(finding, run.operands[0], elements);
+  finding.message = collapsed ? Format("{} has so large a scale that {:.4g} becomes zero, as most values do",
+                                       OpOf(run.node), *finding.value)
+                              : Format("{} clips {:.4g} to the code {}", OpOf(run.node), *finding.value,
+                                       run.results[0].TextAt(elements.First()));
+  finding.help = collapsed ? "calibrate it without masks and outliers, or leave this tensor in float"
+                           : "calibrate it on data like this, or leave this tensor in float";
+  return finding;
+}
+
+Finding ExplainRace(const Execution& run, const Mask& elements) {
+  Finding finding = AtElement(FindingKind::kRace, run, 0, elements);
+  finding.message =
+      Format("{} writes different updates to one element, and the last to come wins", OpOf(run.node));
+  finding.help = "make the indices unique, or give it a reduction such as add or max";
   return finding;
 }
 
@@ -199,6 +295,31 @@ Finding ExplainBadShape(const Node& node, const std::vector<Tensor>& operands, c
           ? "the target shape is a constant: if the export fixed a size that should vary, write -1 or "
             "take it from the operand's shape"
           : "check the inputs' sizes against each other, and against those that the model was exported with";
+  return finding;
+}
+
+Finding ExplainBakedBatch(const Node& reshape, std::string effect) {
+  Finding finding = Opened(FindingKind::kShape, *reshape.origins.front());
+  finding.message = Format("{} has the batch size baked into its target, {}", OpOf(reshape),
+                           ToString(reshape.operand(1)->type.constant.Integers()));
+  finding.effect = std::move(effect);
+  finding.help = kUnbake;
+  return finding;
+}
+
+Finding ExplainUndeclaredShape(const Node& node, bool baked, const std::string& output, const Shape& shape,
+                               const ShapeDispute& dispute) {
+  const std::string dispute_text = Format("output {} has the shape {}, but the file declares {}",
+                                          Quoted(output), ToString(shape), dispute.expected);
+  Finding finding =
+      baked ? ExplainBakedBatch(node, dispute_text) : Opened(FindingKind::kShape, *node.origins.front());
+  if (!baked) {
+    finding.message = dispute_text;
+    finding.effect = "code that trusts the declared shape will misread it";
+    finding.help = "if the result is right, correct the declaration, or export with this axis dynamic";
+    if (dispute.only_by_name) finding.severity = Severity::kNote;
+  }
+  if (finding.severity == Severity::kError) finding.outputs = {output};
   return finding;
 }
 

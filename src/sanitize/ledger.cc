@@ -2,16 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
 namespace tensorsan {
 
 Ledger::FaultId Ledger::Open(const Origin& origin, FindingKind kind, FunctionRef<Finding()> explain) {
   const auto [entry, is_new] = ids_.try_emplace({&origin, kind}, faults_.size());
-  if (is_new) {
-    faults_.push_back({&origin, explain()});
-    faults_.back().finding.severity = StopsRun(kind) ? Severity::kError : Severity::kNote;
-  }
+  if (is_new) faults_.push_back({&origin, explain()});
   return entry->second;
 }
 
@@ -44,23 +40,21 @@ void Ledger::HarmOutput(FaultId fault, TrailId trail, const std::string& output,
   faults_[fault].finding.outputs.push_back(output);
 }
 
-std::vector<Finding> Ledger::Findings(bool run_finished) const {
-  std::vector<Finding> findings;
-  std::set<const Origin*> told;
-  for (const Severity severity : {Severity::kError, Severity::kNote}) {
-    for (const Fault& fault : faults_) {
-      if (fault.finding.severity != severity || !told.insert(fault.origin).second) continue;
-      Finding& finding = findings.emplace_back(fault.finding);
-      if (!finding.effect.empty()) continue;
-      if (severity == Severity::kError) {
-        finding.effect = "a run stops here";
-      } else if (!run_finished) {
-        finding.effect = "not known, since the run stops before its outputs";
-      } else {
-        finding.effect = "no output is harmed";
-        if (fault.end != nullptr) finding.effect += Format(": it ends at {}", Describe(*fault.end));
-        finding.help.clear();
-      }
+std::vector<PlacedFinding> Ledger::Findings(bool run_finished) const {
+  std::vector<PlacedFinding> findings;
+  for (const Fault& fault : faults_) {
+    const bool is_note = fault.finding.severity == Severity::kNote;
+    if (is_note && fault.finding.kind == FindingKind::kUnderflow) continue;
+    Finding& finding = findings.emplace_back(PlacedFinding{fault.origin, fault.finding}).finding;
+    if (!finding.effect.empty()) continue;
+    if (!is_note) {
+      finding.effect = "a run stops here";
+    } else if (!run_finished) {
+      finding.effect = "not known, since the run stops before its outputs";
+    } else {
+      finding.effect = "no output is harmed";
+      if (fault.end != nullptr) finding.effect += Format(": it ends at {}", Describe(*fault.end));
+      finding.help.clear();
     }
   }
   return findings;

@@ -11,6 +11,11 @@
 
 namespace tensorsan {
 
+struct PlacedFinding {
+  const Origin* origin = nullptr;
+  Finding finding;
+};
+
 // The faults of one run, the ways that they take through the graph, and what comes of them.
 class Ledger {
  public:
@@ -18,7 +23,8 @@ class Ledger {
   using TrailId = size_t;
   static constexpr TrailId kStartOfTrail = 0;
 
-  // One origin has one fault of each kind, however often a loop meets it: `explain` is called the first time.
+  // One origin has one fault of each kind, however often a loop meets it: `explain` is called the first time,
+  // and gives the least severity.
   FaultId Open(const Origin& origin, FindingKind kind, FunctionRef<Finding()> explain);
 
   // `value` is that of an element that the fault touches in the node's result.
@@ -30,8 +36,8 @@ class Ledger {
   void Harm(FaultId fault, TrailId trail, std::string effect);
   void HarmOutput(FaultId fault, TrailId trail, const std::string& output, std::string effect);
 
-  // One for each origin: errors, then notes.
-  std::vector<Finding> Findings(bool run_finished) const;
+  // In the order of their births. An underflow that does no harm is left out: every model has them.
+  std::vector<PlacedFinding> Findings(bool run_finished) const;
 
  private:
   struct Fault {

@@ -11,17 +11,6 @@
 
 namespace tensorsan {
 
-template <typename Predicate>
-Mask Mask::Where(const Shape& shape, Predicate holds) {
-  Tensor flags = Tensor::Uninitialized(ElementType::kBool, shape);
-  const std::span<bool> out = flags.mutable_values<bool>();
-  bool any = false;
-  for (int64_t i = 0; i < std::ssize(out); ++i) any |= out[i] = holds(i);
-  Mask mask;
-  if (any) mask.flags_ = std::move(flags);
-  return mask;
-}
-
 Mask Mask::All(const Shape& shape) {
   return Where(shape, [](int64_t /*position*/) { return true; });
 }
@@ -46,6 +35,7 @@ Mask Mask::OfNan(const Tensor& tensor) {
 
 Mask Mask::OfInfinity(const Tensor& tensor) {
   if (!tensor || !IsFloat(tensor.element())) return {};
+  if (tensor.element() == ElementType::kF32 && !HoldsNonFinite(tensor)) return {};
   const Tensor wide = Convert(tensor, ElementType::kF64);
   return Where(tensor.shape(), [values = wide.values<double>()](int64_t i) { return std::isinf(values[i]); });
 }
@@ -86,15 +76,20 @@ Mask operator-(const Mask& a, const Mask& b) {
   return Mask::Where(a.flags_.shape(), [&](int64_t i) { return a.Contains(i) && !b.Contains(i); });
 }
 
-Tensor Overwritten(const Tensor& tensor, const Mask& mask, double value) {
+Tensor Overwritten(const Tensor& tensor, const Mask& mask, const Tensor& source) {
   if (!mask) return tensor;
   Tensor copy = tensor.Clone();
-  const Tensor element = Tensor::Filled(tensor.element(), {}, value);
-  const size_t width = element.byte_size();
+  const Tensor from = Convert(source, tensor.element());
+  const size_t width = ByteWidth(tensor.element());
+  const size_t step = from.size() == 1 ? 0 : width;
   for (int64_t i = 0; i < copy.size(); ++i) {
-    if (mask.Contains(i)) std::memcpy(copy.mutable_data() + i * width, element.data(), width);
+    if (mask.Contains(i)) std::memcpy(copy.mutable_data() + i * width, from.data() + i * step, width);
   }
   return copy;
+}
+
+Tensor Overwritten(const Tensor& tensor, const Mask& mask, double value) {
+  return Overwritten(tensor, mask, Tensor::Scalar(value));
 }
 
 }  // namespace tensorsan

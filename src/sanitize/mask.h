@@ -11,6 +11,17 @@ class Mask {
  public:
   Mask() = default;
 
+  template <typename Predicate>
+  static Mask Where(const Shape& shape, Predicate holds) {
+    Tensor flags = Tensor::Uninitialized(ElementType::kBool, shape);
+    const std::span<bool> out = flags.mutable_values<bool>();
+    bool any = false;
+    for (int64_t i = 0; i < std::ssize(out); ++i) any |= out[i] = holds(i);
+    Mask mask;
+    if (any) mask.flags_ = std::move(flags);
+    return mask;
+  }
+
   static Mask All(const Shape& shape);
   static Mask Of(const Shape& shape, const std::vector<int64_t>& positions);
   static Mask OfNonZero(const Tensor& tensor);
@@ -35,11 +46,11 @@ class Mask {
   friend Mask operator-(const Mask& a, const Mask& b);
 
  private:
-  template <typename Predicate>
-  static Mask Where(const Shape& shape, Predicate holds);
-
   Tensor flags_;
 };
+
+// A copy in which the marked elements are those of `source`, converted.
+Tensor Overwritten(const Tensor& tensor, const Mask& mask, const Tensor& source);
 
 // A copy in which the marked elements are `value`.
 Tensor Overwritten(const Tensor& tensor, const Mask& mask, double value);

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/reduce.h"
+#include "sanitize/mask.h"
 
 namespace tensorsan {
 namespace {
@@ -37,6 +38,11 @@ bool HoldsNan(const Tensor& tensor) {
     default:
       return false;
   }
+}
+
+bool HoldsNonFinite(const Tensor& tensor) {
+  if (tensor.element() != ElementType::kF32) return HoldsNan(tensor) || Mask::OfInfinity(tensor);
+  return kernels::HasNonFinite(kernels::AvailableIsas().front(), tensor.data(), tensor.size());
 }
 
 bool HoldsNan(const Graph& graph) {

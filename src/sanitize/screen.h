@@ -6,6 +6,7 @@
 namespace tensorsan {
 
 bool HoldsNan(const Tensor& tensor);
+bool HoldsNonFinite(const Tensor& tensor);
 
 // In a weight or an attribute, in regions too.
 bool HoldsNan(const Graph& graph);

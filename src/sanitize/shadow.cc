@@ -5,31 +5,113 @@
 #include <cmath>
 
 #include "base/float_flags.h"
-#include "tensor/convert.h"
+#include "ops/cast.h"
+#include "ops/quantization.h"
+#include "ops/wide.h"
 
 namespace tensorsan {
 namespace {
 
-constexpr double kRoundingNoise = 1e-5;
-
-bool AreAlike(double a, double b) {
+bool AreAlike(double a, double b, double noise) {
   if (!std::isfinite(a) || !std::isfinite(b)) return a == b || (std::isnan(a) && std::isnan(b));
-  return std::abs(a - b) <= kRoundingNoise * std::abs(a) + FLT_MIN;
+  return std::abs(a - b) <= noise * std::abs(a) + FLT_MIN;
 }
 
-// Keeps only what differs by more than rounding, so that a shadow ends where the graph absorbs the infinity.
-Tensor Settle(const Tensor& wide, const Tensor& value) {
-  if (!IsFloat(value.element())) return Identical(wide, value) ? Tensor() : wide;
-  Tensor shadow = Convert(wide, ElementType::kF64).Clone();
-  const Tensor rounded = Convert(Convert(wide, value.element()), ElementType::kF64);
-  const Tensor actual = Convert(value, ElementType::kF64);
+// While the shadows fit the real types, the tuned kernels serve, and are much faster.
+std::vector<Tensor> RerunIfInRange(const Execution& run, std::vector<Tensor> operands) {
+  TakeFaultFlags();
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (IsFloat(run.operands[i].element())) operands[i] = Convert(operands[i], run.operands[i].element());
+  }
+  if ((TakeFaultFlags() & FE_OVERFLOW) != 0) return {};
+  std::vector<Tensor> results = run.Rerun(operands);
+  return (TakeFaultFlags() & FE_OVERFLOW) == 0 ? results : std::vector<Tensor>();
+}
+
+// Operands that share an integer type must go on sharing one.
+std::vector<Tensor> WithShadows(const Execution& run, const std::vector<Tensor>& shadows) {
+  std::vector<Tensor> operands = run.operands;
+  for (size_t i = 0; i < shadows.size(); ++i) {
+    if (!shadows[i]) continue;
+    operands[i] = shadows[i];
+    const ElementType narrow = run.operands[i].element();
+    for (Tensor& other : operands) {
+      if (IsInteger(narrow) && other.element() == narrow) other = Convert(other, shadows[i].element());
+    }
+  }
+  return operands;
+}
+
+// Dequantising is linear, so it extends to codes that are not integers.
+std::vector<Tensor> DequantizeShadow(const Execution& run, const Tensor& codes) {
+  const Tensor ones = Tensor::Filled(run.operands[0].element(), codes.shape(), 1);
+  const Wide<double> step(run.Rerun({ones, run.operands[1]})[0]);
+  const Wide<double> ideal(codes);
+  const Wide<double> actual(run.operands[0]);
+  Tensor result = Convert(run.results[0], ElementType::kF64).Clone();
+  const std::span<double> out = result.mutable_values<double>();
+  for (size_t i = 0; i < out.size(); ++i) out[i] += (ideal[i] - actual[i]) * step[i];
+  return {result};
+}
+
+std::vector<Tensor> WideResults(const Execution& run, const std::vector<Tensor>& shadows) {
+  const bool shadows_first = !shadows.empty() && shadows[0];
+  if (shadows_first && run.node.As<DequantizeLinear>() != nullptr) return DequantizeShadow(run, shadows[0]);
+  if (shadows_first && run.node.As<Cast>() != nullptr && IsInteger(run.results[0].element())) {
+    // Only what the fault changed is spared the cast's own wrapping.
+    const Mask changed = Mask::OfDifference(shadows[0], Convert(run.operands[0], shadows[0].element()));
+    return {Overwritten(Convert(run.results[0], ElementType::kI64), changed, shadows[0])};
+  }
+  const std::vector<Tensor> operands = WithShadows(run, shadows);
+  std::vector<Tensor> results = shadows.empty() ? std::vector<Tensor>() : RerunIfInRange(run, operands);
+  return results.empty() ? run.RerunInFloat64(operands) : results;
+}
+
+template <typename T>
+double DistanceAs(const Tensor& value, const Tensor& other) {
+  const Wide<T> a(value);
+  const Wide<T> b(other);
+  // Lanes of their own let the compiler use vectors.
+  constexpr size_t kLanes = 16;
+  T largest[kLanes] = {};
+  T distance[kLanes] = {};
+  const auto visit = [&](size_t lane, T x, T y) {
+    const T difference = std::abs(x - y);
+    const bool finite = difference <= std::numeric_limits<T>::max();
+    distance[lane] = std::max(distance[lane], finite ? difference : 0);
+    largest[lane] = std::max(largest[lane], finite ? std::max(std::abs(x), std::abs(y)) : 0);
+  };
+  size_t i = 0;
+  for (; i + kLanes <= a.size(); i += kLanes) {
+    for (size_t lane = 0; lane < kLanes; ++lane) visit(lane, a[i + lane], b[i + lane]);
+  }
+  for (; i < a.size(); ++i) visit(0, a[i], b[i]);
+  const double most = std::ranges::max(distance);
+  return most > 0 ? most / std::ranges::max(largest) : 0;
+}
+
+}  // namespace
+
+Shadows CastShadows(const Execution& run, const std::vector<Tensor>& shadows) {
+  Shadows cast{WideResults(run, shadows)};
+  for (size_t i = 0; i < shadows.size() && cast.results.empty(); ++i) {
+    cast.change_shape |= shadows[i] && run.node.op().info().shape_operands.Contains(i);
+  }
+  for (size_t i = 0; i < cast.results.size(); ++i) cast.results[i] = Settle(cast.results[i], run.results[i]);
+  cast.results.resize(run.results.size());
+  return cast;
+}
+
+Tensor Settle(const Tensor& wide, const Tensor& value, double noise) {
+  if (Identical(wide, value)) return {};
+  if (!IsFloat(value.element())) return Identical(wide, Convert(value, wide.element())) ? Tensor() : wide;
+  Tensor shadow = Tensor::Uninitialized(ElementType::kF64, value.shape());
+  ConvertInto(wide, shadow);
   const std::span<double> out = shadow.mutable_values<double>();
-  const std::span<const double> in_range = rounded.values<double>();
-  const std::span<const double> real = actual.values<double>();
+  const Wide<double> real(value);
   bool differs = false;
   for (size_t i = 0; i < out.size(); ++i) {
-    if (std::isfinite(in_range[i])) out[i] = in_range[i];
-    if (AreAlike(out[i], real[i])) {
+    if (AreAlike(out[i], real[i], noise)) {
       out[i] = real[i];
     } else {
       differs = true;
@@ -38,46 +120,18 @@ Tensor Settle(const Tensor& wide, const Tensor& value) {
   return differs ? shadow : Tensor();
 }
 
-// While the shadows fit the real types, the tuned kernels serve, and are much faster.
-std::vector<Tensor> RerunIfInRange(const Execution& run, std::vector<Tensor> operands) {
-  if ((run.fault_flags & FE_OVERFLOW) != 0) return {};
-  TakeFaultFlags();
-  for (size_t i = 0; i < operands.size(); ++i) {
-    if (operands[i]) operands[i] = Convert(operands[i], run.operands[i].element());
-  }
-  if ((TakeFaultFlags() & FE_OVERFLOW) != 0) return {};
-  std::vector<Tensor> results = run.Rerun(operands);
-  return (TakeFaultFlags() & FE_OVERFLOW) == 0 ? results : std::vector<Tensor>();
+Mask InRange(const Tensor& shadow, ElementType type) {
+  if (!shadow) return {};
+  const Wide<double> values(shadow);
+  const double largest = LargestFinite(type);
+  return Mask::Where(shadow.shape(), [&](int64_t i) { return std::abs(values[i]) <= largest; });
 }
 
-}  // namespace
-
-std::vector<Tensor> CastShadows(const Execution& run, const std::vector<Tensor>& shadows) {
-  std::vector<Tensor> operands = run.operands;
-  for (size_t i = 0; i < shadows.size(); ++i) {
-    if (shadows[i]) operands[i] = shadows[i];
-  }
-  std::vector<Tensor> results = RerunIfInRange(run, operands);
-  if (results.empty()) results = run.RerunInFloat64(operands);
-  for (size_t i = 0; i < results.size(); ++i) results[i] = Settle(results[i], run.results[i]);
-  results.resize(run.results.size());
-  return results;
-}
-
-double DistanceFromShadow(const Tensor& value, const Tensor& shadow) {
-  if (!shadow) return 0;
-  if (!IsFloat(value.element())) return Identical(value, shadow) ? 0 : INFINITY;
-  const Tensor actual = Convert(value, ElementType::kF64);
-  const std::span<const double> real = actual.values<double>();
-  const std::span<const double> wide = shadow.values<double>();
-  double largest = 0;
-  double distance = 0;
-  for (size_t i = 0; i < real.size(); ++i) {
-    if (!std::isfinite(real[i]) || !std::isfinite(wide[i])) continue;
-    largest = std::max({largest, std::abs(real[i]), std::abs(wide[i])});
-    distance = std::max(distance, std::abs(real[i] - wide[i]));
-  }
-  return distance > 0 ? distance / largest : 0;
+double Distance(const Tensor& value, const Tensor& other) {
+  if (value.shape() != other.shape()) return INFINITY;
+  if (!IsFloat(value.element())) return Identical(Convert(value, other.element()), other) ? 0 : INFINITY;
+  const bool both_float32 = value.element() == ElementType::kF32 && other.element() == ElementType::kF32;
+  return both_float32 ? DistanceAs<float>(value, other) : DistanceAs<double>(value, other);
 }
 
 }  // namespace tensorsan

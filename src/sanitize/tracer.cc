@@ -1,11 +1,12 @@
 #include "sanitize/tracer.h"
 
 #include <algorithm>
-#include <map>
 
 #include "base/float_flags.h"
 #include "ops/cast.h"
 #include "ops/interpreter.h"
+#include "ops/rounding.h"
+#include "sanitize/births.h"
 #include "sanitize/dependence.h"
 #include "sanitize/explain.h"
 #include "sanitize/shadow.h"
@@ -14,59 +15,19 @@
 namespace tensorsan {
 namespace {
 
-// An overflow inside a node counts only if it moves the result by more than any rounding would.
-constexpr double kLeastInnerHarm = 1e-2;
-
-// One fault's taints on a list of values.
-struct Strand {
-  Ledger::TrailId trail = Ledger::kStartOfTrail;
-  std::vector<Mask> spoiled;
-  std::vector<Mask> infinite;
-  std::vector<Tensor> shadows;
-  bool misshapen = false;
-
-  // Whether the fault decides the shapes of a node's results, if these are its operands.
-  bool Misshapes(const OpInfo& info) const {
-    for (size_t i = 0; i < spoiled.size(); ++i) {
-      if (info.shape_operands.Contains(i) && (spoiled[i] || infinite[i] || shadows[i])) return true;
-    }
-    return misshapen;
+// Whether the fault has spoiled the shape of an operand, or an operand that decides the results' shapes.
+bool Misshapes(const Strand& strand, const OpInfo& info) {
+  for (size_t i = 0; i < strand.spoiled.size(); ++i) {
+    if (info.shape_operands.Contains(i) && (strand.spoiled[i] || strand.infinite[i])) return true;
   }
-};
-
-std::map<Ledger::FaultId, Strand> StrandsOf(const std::vector<Traced>& values) {
-  std::map<Ledger::FaultId, Strand> strands;
-  const size_t count = values.size();
-  for (size_t i = 0; i < count; ++i) {
-    for (const Taint& taint : values[i].taints) {
-      Strand& strand = strands[taint.fault];
-      if (strand.spoiled.empty()) {
-        strand = {taint.trail, std::vector<Mask>(count), std::vector<Mask>(count),
-                  std::vector<Tensor>(count)};
-      }
-      strand.spoiled[i] = taint.spoiled;
-      strand.infinite[i] = taint.infinite;
-      strand.shadows[i] = taint.shadow;
-      strand.misshapen |= taint.misshapen;
-    }
-  }
-  return strands;
+  return strand.misshapen;
 }
 
-void AddTaint(Traced& traced, Taint taint) {
-  if (!taint) return;
-  const auto same = std::ranges::find(traced.taints, taint.fault, &Taint::fault);
-  if (same == traced.taints.end()) return traced.taints.push_back(std::move(taint));
-  same->spoiled = same->spoiled | taint.spoiled;
-  same->infinite = same->infinite | taint.infinite;
-  same->misshapen |= taint.misshapen;
-  if (!same->shadow) same->shadow = taint.shadow;
-}
-
-std::vector<Tensor> ValuesOf(const std::vector<Traced>& data) {
-  std::vector<Tensor> values;
-  for (const Traced& traced : data) values.push_back(traced.value);
-  return values;
+bool ShadowsAShape(const Strand& strand, const OpInfo& info) {
+  for (size_t i = 0; i < strand.shadows.size(); ++i) {
+    if (info.shape_operands.Contains(i) && strand.shadows[i]) return true;
+  }
+  return false;
 }
 
 double FirstTouched(const Tensor& value, const Taint& taint) {
@@ -79,26 +40,11 @@ double FirstTouched(const Tensor& value, const Taint& taint) {
 
 }  // namespace
 
-struct Tracer::IntegerFaults final : FaultSink {
-  void OutOfBounds(const IndexFault& fault) override { bad_indices.push_back(fault); }
-  void DivisionByZero(int64_t result_element) override { bad_quotients.push_back(result_element); }
-
-  std::vector<IndexFault> bad_indices;
-  std::vector<int64_t> bad_quotients;
-};
-
-Mask Traced::Spoiled() const {
-  Mask all;
-  for (const Taint& taint : taints) all = all | taint.spoiled;
-  return all;
-}
-
 Traced Tracer::Admit(const Origin& origin, const Tensor& tensor) {
   const Mask nans = Mask::OfNan(tensor);
   if (!nans) return {tensor};
-  const auto fault =
-      ledger_.Open(origin, FindingKind::kNan, [&] { return ExplainStoredNan(origin, tensor, nans); });
-  return {tensor, {{.fault = fault, .spoiled = nans}}};
+  const auto explain = [&] { return ExplainStoredNan(origin, tensor, nans); };
+  return {tensor, {{.fault = trial_.ledger.Open(origin, FindingKind::kNan, explain), .spoiled = nans}}};
 }
 
 Tracer::Data Tracer::RunOp(const Node& node, const Data& operands) {
@@ -106,20 +52,30 @@ Tracer::Data Tracer::RunOp(const Node& node, const Data& operands) {
     if (!weights_.contains(&node)) weights_[&node] = Admit(*node.origins.front(), constant->value);
     return {weights_[&node]};
   }
-  Execution run{node, plan_, context_, ValuesOf(operands)};
-  IntegerFaults faults;
+  if (node.As<RoundTo>() != nullptr) {
+    const bool follows_last = last_ && node.operand(0)->producer() == &last_->node;
+    return {RunRounding(trial_, node, operands[0], follows_last ? &*last_ : nullptr)};
+  }
+  Execution& run = last_.emplace(Execution{node, trial_.plan, trial_.context, ValuesOf(operands)});
+  ReportedFaults reported;
   TakeFaultFlags();
   try {
-    run.results = plan_.Run(node, run.operands, faults, context_);
+    run.results = trial_.plan.Run(node, run.operands, reported, trial_.context);
   } catch (const Error& error) {
     Stop(node, operands, error);
   }
   run.fault_flags = TakeFaultFlags();
+
+  std::vector<Lineage> lineages;
+  for (const Traced& operand : operands) lineages.push_back(operand.lineage);
+  const Lineage lineage = LineageOf(node, lineages, run.operands, trial_.model);
+  const bool beyond_range = std::ranges::any_of(operands, &Traced::beyond_range);
   Data results;
-  for (const Tensor& result : run.results) results.push_back({result});
+  for (const Tensor& result : run.results)
+    results.push_back({result, {}, lineage, beyond_range && IsFloat(result.element())});
   Inherit(run, operands, results);
-  OpenIntegerFaults(run, faults, operands, results);
-  OpenFloatFaults(run, results);
+  OpenDiscreteFaults(trial_, run, reported, operands, results);
+  OpenFloatFaults(trial_, run, results);
   return results;
 }
 
@@ -128,20 +84,27 @@ Tracer::Data Tracer::RunRegion(const Node& node, size_t region, Data arguments) 
 }
 
 void Tracer::Stop(const Node& node, const Data& operands, const Error& error) {
+  const std::string effect = Format("it stops the run at {}: {}", Describe(node), error.message());
   bool inherited = false;
   for (const auto& [fault, strand] : StrandsOf(operands)) {
-    if (!strand.Misshapes(node.op().info())) continue;
-    ledger_.Harm(fault, strand.trail, Format("it stops the run at {}: {}", Describe(node), error.message()));
+    if (!Misshapes(strand, node.op().info()) && !ShadowsAShape(strand, node.op().info())) continue;
+    trial_.ledger.Harm(fault, strand.trail, effect);
     inherited = true;
   }
   if (inherited) throw RunStopped();
   if (error.kind() != ErrorKind::kShape) throw error.Within(Describe(node));
-  ledger_.Open(*node.origins.front(), FindingKind::kShape,
-               [&] { return ExplainBadShape(node, ValuesOf(operands), error); });
+  const auto reshaped = std::ranges::find_if(
+      operands, [](const Traced& each) { return each.lineage.baked_reshape != nullptr; });
+  const Node& culprit = reshaped != operands.end() ? *reshaped->lineage.baked_reshape : node;
+  trial_.ledger.Open(*culprit.origins.front(), FindingKind::kShape, [&] {
+    return &culprit == &node ? ExplainBadShape(node, ValuesOf(operands), error)
+                             : ExplainBakedBatch(culprit, effect);
+  });
   throw RunStopped();
 }
 
 void Tracer::Inherit(const Execution& run, const Data& operands, Data& results) {
+  const OpInfo& info = run.node.op().info();
   const std::map<Ledger::FaultId, Strand> strands = StrandsOf(operands);
   std::map<Ledger::FaultId, std::vector<Mask>> spoiled;
   std::vector<Mask> spoiled_by_any(results.size());
@@ -153,13 +116,14 @@ void Tracer::Inherit(const Execution& run, const Data& operands, Data& results) 
     const std::vector<Mask> touched = Dependents(run, strand.infinite);
     const bool has_shadow =
         std::ranges::any_of(strand.shadows, [](const Tensor& shadow) { return !!shadow; });
-    const std::vector<Tensor> shadows =
-        has_shadow ? CastShadows(run, strand.shadows) : std::vector<Tensor>(results.size());
-    const bool misshapen = strand.Misshapes(run.node.op().info());
+    const Shadows shadows =
+        has_shadow ? CastShadows(run, strand.shadows) : Shadows{std::vector<Tensor>(results.size())};
+    const bool misshapen = Misshapes(strand, info) || shadows.change_shape;
     bool goes_on = false;
     for (size_t i = 0; i < results.size(); ++i) {
       const Tensor& value = results[i].value;
-      Taint taint{.fault = fault, .spoiled = spoiled[fault][i], .shadow = shadows[i], .misshapen = misshapen};
+      Taint taint{
+          .fault = fault, .spoiled = spoiled[fault][i], .shadow = shadows.results[i], .misshapen = misshapen};
       if (misshapen) taint.spoiled = Mask::All(value.shape());
       if (touched[i]) {
         const bool is_lost = run.node.IsOneOf<Cast, CastLike>() && IsInteger(value.element());
@@ -168,82 +132,17 @@ void Tracer::Inherit(const Execution& run, const Data& operands, Data& results) 
         taint.infinite = touched[i] & Mask::OfInfinity(value);
       }
       if (!taint) continue;
-      taint.trail = ledger_.Extend(strand.trail, run.node, FirstTouched(value, taint));
-      AddTaint(results[i], std::move(taint));
+      taint.trail = trial_.ledger.Extend(strand.trail, run.node, FirstTouched(value, taint));
+      results[i].Add(std::move(taint));
       goes_on = true;
     }
-    if (!goes_on && run.node.op().info().flow != Flow::kShapeOf) ledger_.NoteEnd(fault, run.node);
-  }
-}
-
-Mask Tracer::Blame(const Traced& traced, const Mask& elements, const std::string& effect) {
-  for (const Taint& taint : traced.taints) {
-    if (taint.spoiled & elements) ledger_.Harm(taint.fault, taint.trail, effect);
-  }
-  return elements - traced.Spoiled();
-}
-
-void Tracer::OpenIntegerFaults(const Execution& run, const IntegerFaults& faults, const Data& operands,
-                               Data& results) {
-  const Origin& origin = *run.node.origins.front();
-  if (!faults.bad_quotients.empty()) {
-    const Mask own = Blame(results[0], Mask::Of(run.results[0].shape(), faults.bad_quotients),
-                           Format("it becomes a zero divisor at {}", Describe(run.node)));
-    if (!own) return;
-    const auto fault =
-        ledger_.Open(origin, FindingKind::kDivZero, [&] { return ExplainDivisionByZero(run, own); });
-    AddTaint(results[0], {.fault = fault, .spoiled = own});
-  }
-  if (faults.bad_indices.empty()) return;
-  const int operand = faults.bad_indices[0].operand;
-  std::vector<int64_t> positions;
-  for (const IndexFault& bad : faults.bad_indices) positions.push_back(bad.element);
-  std::vector<Mask> own(operands.size());
-  own[operand] = Blame(operands[operand], Mask::Of(run.operands[operand].shape(), positions),
-                       Format("it becomes an index out of bounds at {}", Describe(run.node)));
-  if (!own[operand]) return;
-  const auto fault = ledger_.Open(origin, FindingKind::kOutOfBounds, [&] {
-    const auto first = std::ranges::find(faults.bad_indices, own[operand].First(), &IndexFault::element);
-    return ExplainBadIndex(run, *first, own[operand]);
-  });
-  const std::vector<Mask> spoiled = Dependents(run, own);
-  for (size_t i = 0; i < results.size(); ++i) AddTaint(results[i], {.fault = fault, .spoiled = spoiled[i]});
-}
-
-void Tracer::OpenFloatFaults(const Execution& run, Data& results) {
-  for (size_t i = 0; i < results.size(); ++i) {
-    Mask nans = Mask::OfNan(results[i].value);
-    if (nans) nans = nans - results[i].Spoiled();
-    if (!nans) continue;
-    const auto explain = [&] { return ExplainNan(run, i, nans); };
-    AddTaint(results[i],
-             {.fault = ledger_.Open(*run.node.origins.front(), FindingKind::kNan, explain), .spoiled = nans});
-  }
-  if ((run.fault_flags & (FE_OVERFLOW | FE_DIVBYZERO)) != 0) OpenInfinities(run, results);
-}
-
-void Tracer::OpenInfinities(const Execution& run, Data& results) {
-  std::vector<Mask> infinite_operands;
-  for (const Tensor& operand : run.operands) infinite_operands.push_back(Mask::OfInfinity(operand));
-  const std::vector<Mask> flowing = Dependents(run, infinite_operands);
-  std::vector<Tensor> shadows;
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor& value = results[i].value;
-    const Mask born = Mask::OfInfinity(value) - flowing[i] - results[i].Spoiled();
-    const bool may_be_inner = run.node.op().info().flow == Flow::kMix && results[i].taints.empty();
-    if (!born && !may_be_inner) continue;
-    if (shadows.empty()) shadows = CastShadows(run, {});
-    if (!born && DistanceFromShadow(value, shadows[i]) < kLeastInnerHarm) continue;
-    const auto fault = ledger_.Open(*run.node.origins.front(), FindingKind::kInf, [&] {
-      return born ? ExplainInfinity(run, i, born, shadows[i]) : ExplainInnerOverflow(run);
-    });
-    AddTaint(results[i], {.fault = fault, .infinite = born, .shadow = shadows[i]});
+    if (!goes_on && info.flow != Flow::kShapeOf) trial_.ledger.NoteEnd(fault, run.node);
   }
 }
 
 Traced Tracer::Stack(const Node& loop, size_t result, const Data& rows) {
   const std::vector<Tensor> values = ValuesOf(rows);
-  Traced stack;
+  Traced stack{.beyond_range = std::ranges::any_of(rows, &Traced::beyond_range)};
   try {
     stack.value = StackRows(loop, result, values);
   } catch (const Error& error) {
@@ -258,12 +157,13 @@ Traced Tracer::Stack(const Node& loop, size_t result, const Data& rows) {
     Taint taint{fault, strand.trail, stack_masks(strand.spoiled), stack_masks(strand.infinite)};
     const auto some = std::ranges::find_if(strand.shadows, [](const Tensor& shadow) { return !!shadow; });
     if (some != strand.shadows.end()) {
+      const ElementType wide = some->element();
       for (size_t i = 0; i < rows.size(); ++i) {
-        if (!strand.shadows[i]) strand.shadows[i] = Convert(values[i], some->element());
+        strand.shadows[i] = Convert(strand.shadows[i] ? strand.shadows[i] : values[i], wide);
       }
       taint.shadow = StackRows(loop, result, strand.shadows);
     }
-    AddTaint(stack, std::move(taint));
+    stack.Add(std::move(taint));
   }
   return stack;
 }
@@ -271,7 +171,7 @@ Traced Tracer::Stack(const Node& loop, size_t result, const Data& rows) {
 void Tracer::Steered(const Data& conditions, Data& results) {
   for (const auto& [fault, strand] : StrandsOf(conditions)) {
     for (Traced& result : results) {
-      AddTaint(result, {.fault = fault, .trail = strand.trail, .spoiled = Mask::All(result.value.shape())});
+      result.Add({.fault = fault, .trail = strand.trail, .spoiled = Mask::All(result.value.shape())});
     }
   }
 }

@@ -1,17 +1,10 @@
 #include "session/session.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <list>
 #include <mutex>
-#include <optional>
 
-#include "base/float_flags.h"
-#include "compile/exact_plan.h"
-#include "compile/executable.h"
-#include "ops/evaluator.h"
-#include "sanitize/diagnosis.h"
-#include "sanitize/screen.h"
+#include "sanitize/checker.h"
 
 namespace tensorsan {
 namespace {
@@ -61,14 +54,6 @@ kernels::Isa ChosenIsa() {
       Format("choose among {}", Join(available, ", ", [](kernels::Isa isa) { return kernels::Name(isa); })));
 }
 
-bool AnyHoldsNan(const std::vector<Tensor>& tensors) {
-  return std::ranges::any_of(tensors, [](const Tensor& tensor) { return HoldsNan(tensor); });
-}
-
-bool HasError(const std::vector<Finding>& findings) {
-  return std::ranges::count(findings, Severity::kError, &Finding::severity) > 0;
-}
-
 }  // namespace
 
 class Session::State {
@@ -77,76 +62,14 @@ class Session::State {
       : model(std::move(loaded)),
         isa(ChosenIsa()),
         pool(options.threads > 0 ? options.threads : AvailableCores()),
-        contexts_(pool),
-        exact_(isa) {
-    if (!options.reference) executable.emplace(model, isa);
-  }
-
-  // `check` is null for a run without checks.
-  Outcome Run(const std::vector<Tensor>& inputs, const CheckOptions* check, Profile* profile) {
-    RequireFittingInputs(model, inputs);
-    ContextShelf::Loan loan(contexts_);
-    loan.context().profile = profile;
-    Outcome outcome;
-    std::optional<Error> failure;
-    TakeFaultFlags();
-    try {
-      outcome.outputs = executable ? executable->Run(inputs, loan.context()) : RunOnReference(inputs);
-    } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kInternal) throw;
-      failure = error;
-    }
-    outcome.diagnosed = failure || (check != nullptr && ScreenTrips(inputs, outcome.outputs));
-    if (!outcome.diagnosed) return outcome;
-
-    loan.context().profile = nullptr;
-    outcome.findings = Diagnose(model, inputs, (check != nullptr ? *check : CheckOptions()).tolerance, exact_,
-                                loan.context());
-    if (!HasError(outcome.findings) && (failure || AnyHoldsNan(outcome.outputs))) {
-      throw Error(ErrorKind::kInternal,
-                  Format("internal error: the run {}, but node by node it meets no fault",
-                         failure ? Format("fails ({})", failure->message()) : "gives NaN"),
-                  "please report this; `run --reference` avoids the tuned path");
-    }
-    if (check == nullptr) {
-      std::erase_if(outcome.findings,
-                    [](const Finding& finding) { return finding.severity == Severity::kNote; });
-    }
-    return outcome;
-  }
-
-  std::vector<Tensor> Observe(const std::vector<Tensor>& inputs, const Observer& observer) {
-    RequireFittingInputs(model, inputs);
-    ContextShelf::Loan loan(contexts_);
-    return tensorsan::Observe(model, inputs, observer, exact_, loan.context());
-  }
+        contexts(pool),
+        checker(model, isa, options.reference) {}
 
   const Model model;
   const kernels::Isa isa;
   ThreadPool pool;
-  std::optional<Executable> executable;
-
- private:
-  std::vector<Tensor> RunOnReference(std::vector<Tensor> inputs) const {
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (!inputs[i]) inputs[i] = model.inputs[i].default_value;
-    }
-    return EvaluateGraph(*model.graph, std::move(inputs));
-  }
-
-  bool ScreenTrips(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs) {
-    if (TakeFaultFlags() != 0) return true;
-    std::call_once(weights_scanned_, [&] {
-      const auto has_nan_default = [](const Port& port) { return HoldsNan(port.default_value); };
-      weights_hold_nan_ = HoldsNan(*model.graph) || std::ranges::any_of(model.inputs, has_nan_default);
-    });
-    return weights_hold_nan_ || AnyHoldsNan(inputs) || AnyHoldsNan(outputs);
-  }
-
-  ContextShelf contexts_;
-  ExactPlan exact_;
-  std::once_flag weights_scanned_;
-  bool weights_hold_nan_ = false;
+  ContextShelf contexts;
+  Checker checker;
 };
 
 Session::Session(Model model, const SessionOptions& options)
@@ -159,19 +82,21 @@ int Session::threads() const { return state_->pool.size(); }
 std::string_view Session::instruction_set() const { return kernels::Name(state_->isa); }
 
 Outcome Session::Run(const std::vector<Tensor>& inputs, Profile* profile) const {
-  return state_->Run(inputs, nullptr, profile);
+  ContextShelf::Loan loan(state_->contexts);
+  loan.context().profile = profile;
+  return state_->checker.Run(inputs, loan.context());
 }
 
 Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options) const {
-  return state_->Run(inputs, &options, nullptr);
+  ContextShelf::Loan loan(state_->contexts);
+  return state_->checker.Check(inputs, options, loan.context());
 }
 
 std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Observer& observer) const {
-  return state_->Observe(inputs, observer);
+  ContextShelf::Loan loan(state_->contexts);
+  return state_->checker.Observe(inputs, observer, loan.context());
 }
 
-const Graph& Session::LoweredGraph() const {
-  return state_->executable ? state_->executable->usual_graph() : *state_->model.graph;
-}
+const Graph& Session::LoweredGraph() const { return state_->checker.LoweredGraph(); }
 
 }  // namespace tensorsan

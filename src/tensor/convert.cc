@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #include "base/float_flags.h"
 
@@ -18,10 +19,15 @@ struct BoolByte {
 template <typename T>
 constexpr bool kIsNarrowFloat = std::is_same_v<T, Float16> || std::is_same_v<T, BFloat16>;
 
+template <typename To, typename From>
+To Wrap(From value) {
+  if (!std::in_range<To>(value)) RaiseFaultFlags(FE_OVERFLOW);
+  return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
+}
+
 template <typename To>
 To Truncate(double value) {
-  if (std::isgreaterequal(value, -0x1p63) && value < 0x1p63)
-    return static_cast<To>(static_cast<int64_t>(value));
+  if (std::isgreaterequal(value, -0x1p63) && value < 0x1p63) return Wrap<To>(static_cast<int64_t>(value));
   if (std::is_same_v<To, uint64_t> && std::isgreater(value, 0.0) && value < 0x1p64)
     return static_cast<To>(value);
   RaiseFaultFlags(FE_INVALID);
@@ -40,6 +46,8 @@ To ConvertOne(From value) {
     return To::From(static_cast<double>(value));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     return Truncate<To>(value);
+  } else if constexpr (std::is_integral_v<To>) {
+    return Wrap<To>(value);
   } else {
     return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here.
   }

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <cfloat>
 #include <cstdlib>
 #include <thread>
 
@@ -52,7 +53,7 @@ TEST_F(Programs, RandomGraphsMatchTheReferenceOnEveryInstructionSetAndRaiseNoFla
       const Program program(graph->Clone(), isa, seed % 5 == 0 ? Fidelity::kExact : Fidelity::kFast);
       TakeFaultFlags();
       const std::vector<Tensor> actual = program.Run(arguments, context_);
-      ASSERT_EQ(TakeFaultFlags(), 0) << "seed " << seed;
+      ASSERT_EQ(context_.alarms.TakeFlags(), 0) << "seed " << seed;
       ASSERT_TRUE(AreClose(actual, expected)) << "seed " << seed << ", " << kernels::Name(isa) << "\n"
                                               << PrintGraph(program.graph(), {.elide_large_constants = true});
     }
@@ -69,6 +70,32 @@ TEST_F(Programs, EveryOperatorThatIsFusedHasAnInstruction) {
     const std::string kernels = KernelsOf(text);
     if (program.graph().nodes().size() == 1) {
       EXPECT_EQ(kernels, "elementwise") << op.info->name;
+    }
+  }
+}
+
+TEST_F(Programs, RoundingMatchesTheNarrowTypesOwnOnEveryInstructionSet) {
+  std::vector<float> values = {0.0F,       -0.0F,    INFINITY,   -INFINITY, NAN, 65504,
+                               65519.996F, 0x1p-25F, 0x1.8p-24F, 2049,      2051};
+  while (values.size() < 20011) {
+    values.push_back(
+        std::ldexp(static_cast<float>(random_() % 32768) - 16384, static_cast<int>(random_() % 43) - 42));
+  }
+  for (const ElementType type : {ElementType::kF16, ElementType::kBF16}) {
+    const auto graph = Parse(
+        Format("graph(%x: f32[n]) {{ %y = RoundTo(%x) {{to = {}, gauge = 1}} return %y }}", Name(type)));
+    for (const float last : {1.0F, type == ElementType::kF16 ? -65520.0F : -FLT_MAX}) {
+      values.back() = last;
+      const Tensor x = Tensor::Vector(values);
+      const Tensor expected = Convert(Convert(x, type), ElementType::kF32);
+      EXPECT_TRUE(Identical(EvaluateGraph(*graph, {x})[0], expected));
+      for (const kernels::Isa isa : kernels::AvailableIsas()) {
+        TakeFaultFlags();
+        context_.peaks.clear();
+        EXPECT_TRUE(Identical(Program(graph->Clone(), isa, Fidelity::kFast).Run({x}, context_)[0], expected));
+        EXPECT_EQ(context_.alarms.TakeFlags(), last == 1 ? 0 : FE_OVERFLOW);
+        EXPECT_EQ(context_.Peak(1), last == 1 ? 65519.996F : -last);
+      }
     }
   }
 }
@@ -128,9 +155,8 @@ TEST_F(Programs, EveryRunRaisesTheFlagsOfWorkThatWasDoneOnce) {
     const Program program(Parse(Format("graph(%x: f32[n]) {{ {} %y = Log(%zero) return %y }}", zero)),
                           BestIsa(), Fidelity::kFast);
     for (int run = 0; run < 2; ++run) {
-      TakeFaultFlags();
       program.Run({Tensor::Zeros(ElementType::kF32, {0})}, context_);
-      EXPECT_EQ(TakeFaultFlags(), FE_DIVBYZERO) << zero;
+      EXPECT_EQ(context_.alarms.TakeFlags(), FE_DIVBYZERO) << zero;
     }
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "kernels/simd/math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -212,9 +214,9 @@ inline void Normalize(const NormShape& shape, const NormRow& row) {
 }
 
 // In integers, since even a quiet comparison raises a flag on a signalling NaN.
-inline bool HasNan(const std::byte* values, int64_t count) {
+inline bool HasMagnitudeAbove(const std::byte* values, int64_t count, float bound) {
   constexpr int32_t kMagnitude = 0x7fffffff;
-  constexpr int32_t kInfinityBits = 0x7f800000;
+  const auto bound_bits = std::bit_cast<int32_t>(bound);
   const hn::ScalableTag<int32_t> integers;
   auto largest = hn::Zero(integers);
   int64_t i = 0;
@@ -222,11 +224,11 @@ inline bool HasNan(const std::byte* values, int64_t count) {
     const auto bits = hn::BitCast(integers, LoadBytes(values + i * sizeof(float)));
     largest = hn::Max(largest, hn::And(bits, hn::Set(integers, kMagnitude)));
   }
-  bool found = !hn::AllFalse(integers, largest > hn::Set(integers, kInfinityBits));
+  bool found = !hn::AllFalse(integers, largest > hn::Set(integers, bound_bits));
   for (; i < count; ++i) {
     int32_t bits = 0;
     std::memcpy(&bits, values + i * sizeof(float), sizeof(bits));
-    found |= (bits & kMagnitude) > kInfinityBits;
+    found |= (bits & kMagnitude) > bound_bits;
   }
   return found;
 }

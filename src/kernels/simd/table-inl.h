@@ -6,6 +6,7 @@
 #include "kernels/simd/map-inl.h"
 #include "kernels/simd/move-inl.h"
 #include "kernels/simd/reduce-inl.h"
+#include "kernels/simd/round-inl.h"
 #include "kernels/simd/window-inl.h"
 #include "kernels/simd/winograd-inl.h"
 
@@ -30,7 +31,8 @@ consteval Loops MakeLoops(std::integer_sequence<int, kTile...>, std::integer_seq
       .softmax_rows = SoftmaxRows,
       .softmax_columns = SoftmaxColumns,
       .normalize = Normalize,
-      .has_nan = HasNan,
+      .has_magnitude_above = HasMagnitudeAbove,
+      .round = RoundToNarrow,
       .copy_rows = CopyRows,
       .transpose = Transpose,
   };

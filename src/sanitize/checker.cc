@@ -1,0 +1,189 @@
+#include "sanitize/checker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include "ops/evaluator.h"
+#include "sanitize/declared_shapes.h"
+#include "sanitize/diagnosis.h"
+#include "sanitize/mute.h"
+#include "sanitize/screen.h"
+#include "sanitize/shadow.h"
+#include "sanitize/simulation.h"
+#include "tensor/convert.h"
+
+namespace tensorsan {
+namespace {
+
+bool AnyHoldsNan(const std::vector<Tensor>& tensors) {
+  return std::ranges::any_of(tensors, [](const Tensor& tensor) { return HoldsNan(tensor); });
+}
+
+bool HasError(const std::vector<Finding>& findings) {
+  return std::ranges::count(findings, Severity::kError, &Finding::severity) > 0;
+}
+
+struct Attempt {
+  std::vector<Tensor> outputs;
+  std::optional<Error> failure;
+  std::set<Alarm> alarms;
+};
+
+[[noreturn]] void FailToExplain(const Attempt& attempt) {
+  throw Error(ErrorKind::kInternal,
+              Format("internal error: the run {}, but node by node it meets no fault",
+                     attempt.failure ? Format("fails ({})", attempt.failure->message()) : "gives NaN"),
+              "please report this; `run --reference` avoids the tuned path");
+}
+
+}  // namespace
+
+// The model itself, or a simulation of it in 16 bits, with both of its plans.
+class Checker::Subject {
+ public:
+  Subject(const Model& plain, kernels::Isa isa, bool reference) : model(plain), exact(isa) {
+    if (!reference) executable.emplace(model, isa);
+  }
+  Subject(Simulation made, kernels::Isa isa)
+      : simulation(std::move(made)), model(simulation.model), exact(isa) {
+    executable.emplace(model, isa);
+  }
+
+  Attempt Try(const std::vector<Tensor>& inputs, RunContext& context) {
+    Attempt attempt;
+    TakeFaultFlags();
+    context.alarms.Take();
+    try {
+      attempt.outputs = executable ? executable->Run(inputs, context)
+                                   : EvaluateGraph(*model.graph, WithDefaults(model, inputs));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kInternal) throw;
+      attempt.failure = error;
+    }
+    context.alarms.Listen(nullptr);
+    attempt.alarms = context.alarms.Take();
+    return attempt;
+  }
+
+  // Gauges that saw nothing but zeros, or never ran, are left out.
+  std::vector<Headroom> HeadroomOf(const std::vector<float>& peaks) const {
+    std::vector<Headroom> headroom;
+    for (size_t i = 0; i < simulation.gauges.size(); ++i) {
+      Headroom gauge = simulation.gauges[i];
+      if (i < peaks.size()) gauge.peak = std::max<double>(gauge.peak, peaks[i]);
+      if (gauge.peak == 0) continue;
+      if (!headroom.empty() && headroom.back().origin == gauge.origin) {
+        headroom.back().peak = std::max(headroom.back().peak, gauge.peak);
+      } else {
+        headroom.push_back(std::move(gauge));
+      }
+    }
+    return headroom;
+  }
+
+  const Simulation simulation;
+  const Model& model;
+  std::optional<Executable> executable;
+  ExactPlan exact;
+  Mute mute;
+};
+
+Checker::Checker(const Model& model, kernels::Isa isa, bool reference)
+    : model_(model),
+      isa_(isa),
+      is_narrow_(HasNarrowFloats(model)),
+      plain_(std::make_unique<Subject>(model, isa, reference)) {}
+
+Checker::~Checker() = default;
+
+const Graph& Checker::LoweredGraph() const {
+  return plain_->executable ? plain_->executable->usual_graph() : *model_.graph;
+}
+
+Checker::Subject& Checker::SubjectFor(ElementType as, bool clamp) {
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<Subject>& subject = simulated_[{as, clamp}];
+  if (subject == nullptr) subject = std::make_unique<Subject>(Simulate(model_, as, clamp), isa_);
+  return *subject;
+}
+
+bool Checker::WeightsHoldNan() {
+  std::call_once(weights_scanned_, [&] {
+    const auto has_nan_default = [](const Port& port) { return HoldsNan(port.default_value); };
+    weights_hold_nan_ = HoldsNan(*model_.graph) || std::ranges::any_of(model_.inputs, has_nan_default);
+  });
+  return weights_hold_nan_;
+}
+
+// Underflow raises no flag worth reading, since most models flush some value to zero. But where it matters,
+// it moves an output.
+double Checker::DistanceFromWideRun(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                                    RunContext& context) {
+  const Attempt wide = (is_narrow_ ? SubjectFor(ElementType::kF32, false) : *plain_).Try(inputs, context);
+  double distance = 0;
+  for (size_t i = 0; i < wide.outputs.size(); ++i)
+    distance = std::max(distance, Distance(outputs[i], wide.outputs[i]));
+  return distance;
+}
+
+Outcome Checker::Run(const std::vector<Tensor>& inputs, RunContext& context) {
+  RequireFittingInputs(model_, inputs);
+  Attempt attempt = plain_->Try(inputs, context);
+  if (!attempt.failure) return {std::move(attempt.outputs)};
+  context.profile = nullptr;
+  Outcome outcome{.findings = Diagnose(model_, inputs, {}, plain_->exact, context), .diagnosed = true};
+  std::erase_if(outcome.findings, [](const Finding& finding) { return finding.severity == Severity::kNote; });
+  if (outcome.findings.empty()) FailToExplain(attempt);
+  return outcome;
+}
+
+Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& options, RunContext& context) {
+  RequireFittingInputs(model_, inputs);
+  const bool simulates = is_narrow_ || options.as != ElementType::kUnknown;
+  Subject& subject = is_narrow_  ? SubjectFor(ElementType::kUnknown, false)
+                     : simulates ? SubjectFor(options.as, options.clamp)
+                                 : *plain_;
+  context.peaks.clear();
+  Attempt attempt = subject.Try(inputs, context);
+  Outcome outcome{.headroom = subject.HeadroomOf(context.peaks)};
+
+  Suspicion suspicion{std::move(attempt.alarms), WeightsHoldNan()};
+  const auto is_unsound = [&](const Tensor& output) {
+    return suspicion ? HoldsNonFinite(output) : HoldsNan(output);
+  };
+  const bool unsound =
+      attempt.failure || AnyHoldsNan(inputs) || std::ranges::any_of(attempt.outputs, is_unsound);
+  if (!unsound) {
+    suspicion.undeclared_shape = !ShapeDisputes(model_, inputs, attempt.outputs).empty();
+    // bfloat16 has the range of float32.
+    const bool may_underflow = is_narrow_ || options.as == ElementType::kF16;
+    const double distance = may_underflow ? DistanceFromWideRun(inputs, attempt.outputs, context) : 0;
+    if (distance > options.tolerance / 2) suspicion.distance = distance;
+  }
+
+  outcome.diagnosed = unsound || (suspicion && !(options.mute && subject.mute.Covers(suspicion)));
+  const Inquiry inquiry{options.tolerance, subject.simulation.clamps};
+  if (outcome.diagnosed) {
+    outcome.findings = Diagnose(subject.model, inputs, inquiry, subject.exact, context);
+    const bool harmful = HasError(outcome.findings);
+    if (!harmful && (attempt.failure || AnyHoldsNan(attempt.outputs))) FailToExplain(attempt);
+    if (options.mute) subject.mute.Learn(suspicion, harmful);
+  } else {
+    for (const PlacedFinding& note : inquiry.notes) outcome.findings.push_back(note.finding);
+  }
+  outcome.outputs = std::move(attempt.outputs);
+  for (size_t i = 0; is_narrow_ && i < outcome.outputs.size(); ++i) {
+    const TensorType& type = model_.graph->outputs()[i]->type;
+    if (type) outcome.outputs[i] = Convert(outcome.outputs[i], type.element);
+  }
+  return outcome;
+}
+
+std::vector<Tensor> Checker::Observe(const std::vector<Tensor>& inputs, const Observer& observer,
+                                     RunContext& context) {
+  RequireFittingInputs(model_, inputs);
+  return tensorsan::Observe(model_, inputs, observer, plain_->exact, context);
+}
+
+}  // namespace tensorsan
