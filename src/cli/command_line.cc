@@ -21,6 +21,7 @@ constexpr std::string_view kOverview = R"(Examples:
   tensorsan inspect model.onnx
   tensorsan run model.onnx -i image.npy -o outputs
   tensorsan check model.onnx -i ids=ids.npy -i mask=mask.npy --json findings.json
+  tensorsan check model.onnx -i image.npy --as fp16 --html report.html
   tensorsan bench model.onnx --dim batch=8 --profile
 
 `tensorsan COMMAND --help` lists a command's options.
@@ -28,8 +29,8 @@ Exit status: 0 if all is well, 1 for a finding of severity error, 2 for bad inpu
 
 // CLI11's own conversions read "010" as octal, and let NaN through a range.
 template <typename T>
-void AddNumber(CLI::App& command, const std::string& flag, T& field, T lowest, T highest,
-               const std::string& help) {
+CLI::Option* AddNumber(CLI::App& command, const std::string& flag, T& field, T lowest, T highest,
+                       const std::string& help) {
   const auto read = [flag, &field, lowest, highest](const std::string& text) {
     const std::optional<T> value = ParseNumber<T>(text);
     if (!value || !(*value >= lowest && *value <= highest)) {
@@ -38,7 +39,8 @@ void AddNumber(CLI::App& command, const std::string& flag, T& field, T lowest, T
     }
     field = *value;
   };
-  command.add_option_function<std::string>(flag, read, help)->type_name(std::is_integral_v<T> ? "N" : "X");
+  return command.add_option_function<std::string>(flag, read, help)
+      ->type_name(std::is_integral_v<T> ? "N" : "X");
 }
 
 // An unset shell variable should not quietly turn an option off.
@@ -105,16 +107,39 @@ void DefineRun(CLI::App& command, Arguments& arguments) {
   AddSelfCheck(command, arguments);
 }
 
+void AddSearch(CLI::App& command, Arguments& arguments) {
+  CLI::Option* fuzz = AddNumber(command, "--fuzz", arguments.fuzz, 1, kMostRuns,
+                                "Also check this many awkward inputs, within the ranges.");
+  AddNumber<int64_t>(command, "--seed", arguments.seed, 0, INT64_MAX, "Chooses those inputs. Default: 0.")
+      ->needs(fuzz);
+  command.add_flag("--prove", arguments.prove,
+                   "Say which nodes no input within the ranges can make overflow.");
+  command
+      .add_option("--range", arguments.ranges,
+                  "An input's values. Default: what the samples and the graph imply.")
+      ->type_name("NAME=LO:HI")
+      ->allow_extra_args(false);
+}
+
 void DefineCheck(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
+  AddPath(command, "--data", arguments.data, "Check each sample in this folder, and merge the findings.")
+      ->type_name("DIR")
+      ->excludes("--input");
   AddNarrowing(command, arguments);
+  AddSearch(command, arguments);
   AddNumber(
       command, "--tolerance", arguments.check.tolerance, 0.0, 1e6,
       Format("A range fault that leaves the outputs finite is an error if it moves one by this share of its "
              "largest value. Default: {}.",
              arguments.check.tolerance));
   command.add_flag("--headroom", arguments.all_headroom, "List every node's headroom, not only the least.");
+  AddPath(command, "--suppress", arguments.suppressions, "Findings that this file lists do not count.")
+      ->type_name("FILE");
   AddReportFiles(command, arguments);
+  AddPath(command, "--sarif", arguments.sarif, "Write the findings for code scanning.")->type_name("FILE");
+  AddPath(command, "--repro", arguments.repro, "Write the smallest model and inputs that show each error.")
+      ->type_name("DIR");
   AddSelfCheck(command, arguments);
 }
 
@@ -169,7 +194,9 @@ constexpr auto kCommands = std::to_array<Command>({
      DefineRun, RunCommand},
     {"check", "Find the node where a NaN, an infinity or another fault is born.",
      "  tensorsan check model.onnx -i batch.npz\n"
-     "  tensorsan check model.onnx --dim sequence=512 --json findings.json",
+     "  tensorsan check model.onnx -i batch.npz --as fp16 --html report.html --repro repro\n"
+     "  tensorsan check model.onnx --data samples --suppress known.supp --sarif findings.sarif\n"
+     "  tensorsan check model.onnx --fuzz 500 --prove --range pixels=0:255",
      DefineCheck, CheckCommand},
     {"diff", "Find the node where two versions of a model, or two runtimes, part ways.",
      "  tensorsan diff model.onnx converted.onnx -i batch.npz\n"
@@ -224,7 +251,9 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
     RejectUsage(app, error.what());
   }
   if (command == kCommands.end()) RejectUsage(app, "the command must come first");
-  console.ReserveForJson(arguments.json);
+  const int64_t piped = std::ranges::count(std::array{arguments.json, arguments.sarif, arguments.html}, "-");
+  if (piped > 1) RejectUsage(app, "only one report can go to standard output");
+  if (piped == 1) console.ReserveOutput();
   return command->execute(arguments, console);
 }
 
@@ -243,6 +272,8 @@ Error CurrentError() {
 }
 
 }  // namespace
+
+std::string_view Version() { return TENSORSAN_VERSION; }
 
 int RunCommandLine(int argc, char** argv) {
   Console console;

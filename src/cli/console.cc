@@ -52,9 +52,19 @@ void Console::Note(std::string_view message) {
   PrintError(Format("{} {}\n", error_palette_.Notice("note:"), message));
 }
 
-void Console::Progress(std::string_view activity) {
+void Console::Progress(std::string_view activity) { ShowProgress(Format("{}...", activity)); }
+
+void Console::ProgressBar(std::string_view activity, int64_t done, int64_t total) {
+  constexpr int64_t kWidth = 30;
+  const auto now = std::chrono::steady_clock::now();
+  if (done > 0 && now - bar_drawn_ < std::chrono::milliseconds(50)) return;
+  bar_drawn_ = now;
+  ShowProgress(
+      Format("{} [{:<{}}] {}/{}", activity, std::string(kWidth * done / total, '#'), kWidth, done, total));
+}
+
+void Console::ShowProgress(const std::string& line) {
   if (!shows_progress_) return;
-  const std::string line = Format("{}...", activity);
   PrintError(line);
   progress_width_ = line.size();
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -27,13 +29,15 @@ class Console {
 
   // Shows one line until the next text.
   void Progress(std::string_view activity);
+  void ProgressBar(std::string_view activity, int64_t done, int64_t total);
 
-  // A path of "-" means standard output, and then Print writes to standard error.
-  void ReserveForJson(const std::string& path) { json_on_output_ = path == "-"; }
+  // A path of "-" means standard output. Reserve it first, so that Print writes to standard error.
+  void ReserveOutput() { json_on_output_ = true; }
   void WriteJson(const std::string& path, std::string_view json);
 
  private:
   void WriteOutput(std::string_view text);
+  void ShowProgress(const std::string& line);
   void ClearProgress();
 
   bool output_is_terminal_;
@@ -42,6 +46,7 @@ class Console {
   Palette error_palette_;
   bool json_on_output_ = false;
   size_t progress_width_ = 0;
+  std::chrono::steady_clock::time_point bar_drawn_;
 };
 
 }  // namespace tensorsan

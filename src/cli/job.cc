@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/arrays/array_file.h"
+#include "sanitize/simulation.h"
 #include "session/generated_inputs.h"
 #include "session/model_text.h"
 
@@ -23,23 +24,14 @@ void AnnounceGenerated(const Model& model, const std::vector<Tensor>& inputs, Co
   console.Note("no -i was given, so seeded inputs were generated: " + Join(named));
 }
 
-bool HasNarrowFloats(const Graph& graph) {
-  const auto is_narrow = [](const Value* value) {
-    return IsFloat(value->type.element) && ByteWidth(value->type.element) == 2;
-  };
-  return std::ranges::any_of(graph.arguments(), is_narrow) ||
-         std::ranges::any_of(graph.nodes(), [&](const Node* node) {
-           return std::ranges::any_of(node->results(), is_narrow) ||
-                  std::ranges::any_of(node->regions(),
-                                      [](const auto& region) { return HasNarrowFloats(*region); });
-         });
-}
-
 }  // namespace
 
 Job PrepareJob(const Arguments& arguments, Console& console) {
-  if (!arguments.inputs.empty() && !arguments.dims.empty()) {
-    throw Error(ErrorKind::kInvalid, "--dim sizes generated inputs, but -i gives real ones",
+  const bool has_samples = !arguments.inputs.empty() || !arguments.data.empty();
+  if (has_samples && !arguments.dims.empty() && arguments.fuzz == 0) {
+    throw Error(ErrorKind::kInvalid,
+                Format("--dim sizes generated inputs, but {} gives real ones",
+                       arguments.data.empty() ? "-i" : "--data"),
                 "leave out one of the two");
   }
   const SizeSettings settings = ParseSizeSettings(arguments.dims);
@@ -47,13 +39,13 @@ Job PrepareJob(const Arguments& arguments, Console& console) {
   Model model;
   console.Progress("reading the model");
   job.load_ms = MillisecondsOf([&] { model = LoadModel(arguments.model); });
-  if (arguments.check.as != ElementType::kUnknown && HasNarrowFloats(*model.graph)) {
+  if (arguments.check.as != ElementType::kUnknown && HasNarrowFloats(model)) {
     console.Note("--as changes nothing: the model has 16-bit floats, so it is checked in its own types");
   }
-  if (arguments.inputs.empty()) {
+  if (!has_samples && !Searches(arguments)) {
     job.inputs = GenerateInputs(model, settings);
     AnnounceGenerated(model, job.inputs, console);
-  } else {
+  } else if (!arguments.inputs.empty()) {
     job.inputs = ReadInputs(model, arguments.inputs);
   }
   console.Progress("compiling");

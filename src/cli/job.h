@@ -15,7 +15,11 @@ struct Job {
   double load_ms = 0;  // To read and compile the model.
 };
 
-// Reads or generates the inputs before it compiles, so that a wrong one is refused at once.
+// Whether the command chooses inputs itself, within ranges.
+inline bool Searches(const Arguments& arguments) { return arguments.fuzz > 0 || arguments.prove; }
+
+// Reads or generates the inputs before it compiles, so that a wrong one is refused at once. It generates none
+// for a folder of samples, or for a search, whose ranges they might leave.
 Job PrepareJob(const Arguments& arguments, Console& console);
 
 ExitStatus StatusOf(const Outcome& outcome);

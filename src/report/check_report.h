@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "sanitize/outcome.h"
+#include "sanitize/prove/prove.h"
 
 namespace tensorsan {
 
@@ -19,6 +21,7 @@ struct CheckReport {
   std::vector<Finding> findings;
   std::vector<SuppressedFinding> suppressed;
   std::vector<Headroom> headroom;
+  std::optional<Proof> proof;
   int64_t runs = 1;
 };
 

@@ -22,7 +22,7 @@ struct HtmlPage {
   CheckReport report;
   LayerSurvey survey;  // From SurveyLayers of session/survey.h. Without it, the page has no plots.
   ElementType limits = ElementType::kF16;  // The type whose range the plots show.
-  std::vector<Table> tables;               // Further sections, after the plots.
+  std::vector<Table> tables;               // Further sections, after the findings.
 };
 
 // One page that needs no other file and no network. The findings and the survey are those of `model`.

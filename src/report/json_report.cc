@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "report/names.h"
+#include "report/proof_report.h"
 
 namespace tensorsan {
 namespace {
@@ -80,6 +81,7 @@ std::string ReportAsJson(const CheckReport& report) {
     findings.back()["suppressed_by"] = suppressed.entry;
   }
   for (const Headroom& entry : report.headroom) json["headroom"].push_back(HeadroomAsJson(entry));
+  if (report.proof) json["proof"] = Json::parse(ProofAsJson(*report.proof));
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }
 

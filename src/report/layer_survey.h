@@ -1,7 +1,7 @@
 #pragma once
 
-#include <array>
 #include <cmath>
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -12,10 +12,6 @@ namespace tensorsan {
 
 // The floats that a node, a weight or an input has held.
 struct Layer {
-  // Bin i counts the magnitudes from 2^(i + kLowestExponent) to twice that. The outer bins are open.
-  static constexpr int kLowestExponent = -40;
-  static constexpr int kBins = 80;
-
   OriginPtr origin;
   std::string type;  // "float32[1, 128]", as last seen.
   int64_t zeros = 0;
@@ -23,7 +19,7 @@ struct Layer {
   int64_t infinities = 0;
   double least = INFINITY;  // The smallest and the largest magnitude of the other elements.
   double peak = 0;
-  std::array<int64_t, kBins> bins{};
+  std::map<int, int64_t> bins;  // How many of those have each binary exponent.
 };
 
 // Measures tensors as a run makes them, and keeps none.
@@ -35,7 +31,8 @@ class LayerSurvey {
   // In the order in which they were first seen.
   const std::vector<Layer>& layers() const { return layers_; }
 
-  std::string stop;  // Why the run ended early, if it did.
+  std::string sample;  // The run, as in Finding::sample.
+  std::string stop;    // Why the run ended early, if it did.
 
  private:
   std::vector<Layer> layers_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "sanitize/finding.h"
 #include "tensor/element_type.h"
@@ -34,6 +35,41 @@ constexpr std::string_view Name(FindingKind kind) {
       return "mismatch";
   }
   return {};
+}
+
+constexpr std::string_view Meaning(FindingKind kind) {
+  switch (kind) {
+    case FindingKind::kNan:
+      return "A NaN arises.";
+    case FindingKind::kInf:
+      return "An infinity arises.";
+    case FindingKind::kOutOfBounds:
+      return "An index lies outside its tensor.";
+    case FindingKind::kDivZero:
+      return "An integer is divided by zero.";
+    case FindingKind::kShape:
+      return "A shape does not fit.";
+    case FindingKind::kOverflow:
+      return "A value is too large for its 16-bit float type.";
+    case FindingKind::kUnderflow:
+      return "A value that matters is too small for its 16-bit float type.";
+    case FindingKind::kIntOverflow:
+      return "A value does not fit its integer type.";
+    case FindingKind::kSaturation:
+      return "A quantiser clips or collapses its tensor.";
+    case FindingKind::kRace:
+      return "A result depends on the order of writes.";
+    case FindingKind::kMismatch:
+      return "Two versions of a model disagree.";
+  }
+  return {};
+}
+
+inline std::vector<FindingKind> AllFindingKinds() {
+  std::vector<FindingKind> kinds;
+  for (FindingKind kind{}; !Name(kind).empty(); kind = static_cast<FindingKind>(kinds.size()))
+    kinds.push_back(kind);
+  return kinds;
 }
 
 constexpr std::string_view Name(Severity severity) { return severity == Severity::kError ? "error" : "note"; }

@@ -12,6 +12,9 @@ LayerSurvey SurveyLayers(const Session& session, const std::vector<Tensor>& inpu
   const auto measure = [&](const Node& node, int /*depth*/, const std::vector<Tensor>& /*operands*/,
                            const std::vector<Tensor>& results) {
     if (node.origins.empty()) return;
+    // Such a constant was an attribute of its node, and is none of its results.
+    const std::string& op = node.origins[0]->op;
+    if (node.As<Constant>() != nullptr && !op.empty() && op != Constant::kInfo.name) return;
     for (const Tensor& result : results) survey.Add(node.origins[0], result);
   };
   try {
