@@ -23,7 +23,8 @@ using FuzzCallback = std::function<void(int64_t number, const std::string& descr
                                         const std::vector<Tensor>& inputs, const Outcome& outcome)>;
 
 // Checks `options.runs` awkward cases within the ranges. The same arguments give the same cases. The search
-// starts from `samples`, or from generated inputs if there is none; it does not report the samples themselves.
+// starts from `samples`, or from generated inputs if there is none; it does not report the samples
+// themselves.
 void Fuzz(const Session& session, const std::vector<std::vector<Tensor>>& samples, const InputRanges& ranges,
           const CheckOptions& check, const FuzzOptions& options, const FuzzCallback& on_case);
 

@@ -121,6 +121,8 @@ Tensor Generate(const Value& input, std::mt19937_64& random) {
 
 }  // namespace
 
+std::optional<int64_t> IndexLimit(const Value& input) { return IndexSearch(input).Limit(); }
+
 std::vector<Tensor> GenerateInputs(const Model& model, const SizeSettings& settings) {
   const SizedModel sized = ChooseInputSizes(model, settings);
   std::vector<Tensor> inputs(model.inputs.size());

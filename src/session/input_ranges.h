@@ -15,7 +15,8 @@ struct InputRange {
     kSamples,  // The least and the greatest element of the samples.
     kTable,    // It indexes a table.
     kMask,     // Zeros and ones.
-    kFixed,    // A default, a mode or a count: it keeps the value that it has in the samples.
+    kDefault,  // The model has a value for it, which nothing overrides.
+    kFixed,    // A mode or a count: it keeps the value that it has in the samples.
     kAssumed,  // Nothing tells.
   };
 
@@ -38,6 +39,6 @@ InputRanges ResolveRanges(const Model& model, const std::vector<std::string>& ra
 std::string RangesAsText(const InputRanges& ranges);
 
 // For Prove.
-std::vector<Interval> IntervalsOf(const InputRanges& ranges);
+InputIntervals IntervalsOf(const InputRanges& ranges);
 
 }  // namespace tensorsan
