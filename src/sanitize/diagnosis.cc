@@ -105,7 +105,7 @@ std::vector<Finding> Diagnose(const Model& model, const std::vector<Tensor>& inp
   const std::vector<Tensor> arguments = WithDefaults(model, inputs);
   // An overflow hides what comes after it. So the first is repaired, and the model runs again, until none is
   // left.
-  std::vector<PlacedFinding> placed;
+  std::vector<PlacedFinding> placed(inquiry.notes.begin(), inquiry.notes.end());
   std::set<const Origin*> repaired;
   while (true) {
     std::vector<PlacedFinding> found =
@@ -121,7 +121,6 @@ std::vector<Finding> Diagnose(const Model& model, const std::vector<Tensor>& inp
     repaired.insert(first->origin);
     placed.push_back(*first);
   }
-  placed.insert(placed.end(), inquiry.notes.begin(), inquiry.notes.end());
   return InGraphOrder(*model.graph, std::move(placed));
 }
 

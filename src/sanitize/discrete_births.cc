@@ -21,9 +21,7 @@ using Data = std::vector<Traced>;
 Mask Blame(Ledger& ledger, const Traced& traced, Mask elements, const std::string& effect) {
   const Mask all = elements;
   for (const Taint& taint : traced.taints) {
-    Mask changed = taint.spoiled;
-    if (taint.shadow)
-      changed = changed | Mask::OfDifference(taint.shadow, Convert(traced.value, taint.shadow.element()));
+    const Mask changed = taint.spoiled | taint.Changed(traced.value);
     if (changed & all) ledger.Harm(taint.fault, taint.trail, effect);
     elements = elements - changed;
   }
@@ -100,7 +98,7 @@ Tensor UnwrappedResult(const Execution& run) {
   return results.empty() ? Tensor() : results[0];
 }
 
-void OpenWrap(const Trial& trial, const Execution& run, Traced& result) {
+void OpenWrap(const Trial& trial, const Execution& run, const Data& operands, Traced& result) {
   const Tensor unwrapped = UnwrappedResult(run);
   if (!unwrapped) return;
   const Wide<double> wide(unwrapped);
@@ -110,11 +108,12 @@ void OpenWrap(const Trial& trial, const Execution& run, Traced& result) {
   const Shape& shape = result.value.shape();
   Mask wrapped = Mask::Where(shape, [&](int64_t i) { return !(std::abs(wide[i] - actual[i]) < half_range); });
   wrapped = wrapped - result.Spoiled();
-  for (const Taint& taint : result.taints) {
-    // The operand had wrapped already, and this undoes or repeats it.
-    if (taint.shadow)
-      wrapped = wrapped - Mask::OfDifference(taint.shadow, Convert(result.value, taint.shadow.element()));
+  // Where an operand had wrapped already, this only undoes or repeats that.
+  std::vector<Mask> changed(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    for (const Taint& taint : operands[i].taints) changed[i] = changed[i] | taint.Changed(operands[i].value);
   }
+  wrapped = wrapped - Dependents(run, changed)[0];
   if (!wrapped) return;
   const auto fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kIntOverflow,
                                        [&] { return ExplainWrap(run, wrapped, unwrapped); });
@@ -141,7 +140,7 @@ void OpenDiscreteFaults(const Trial& trial, const Execution& run, const Reported
   if (const auto* op = run.node.As<QuantizeLinear>()) {
     OpenSaturation(trial, run, *op, results[0]);
   } else if (IsInteger(results[0].value.element()) && reported.bad_quotients.empty()) {
-    OpenWrap(trial, run, results[0]);
+    OpenWrap(trial, run, operands, results[0]);
   }
 }
 

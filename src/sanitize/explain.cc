@@ -207,7 +207,9 @@ Finding ExplainOverflow(const Rounding& rounding, const Mask& elements) {
              *finding.value, ShortName(rounding.type), LargestFinite(rounding.type));
   finding.help = rounding.producer != nullptr
                      ? "keep this node in float32, with those after it until the values are small again"
-                     : "scale it down or clamp it, or keep it and its users in float32";
+                     : "scale it down, or keep it and its users in float32";
+  if (std::isfinite(rounding.after.FloatAt(elements.First())))
+    finding.message += ", where converters clamp it";
   return finding;
 }
 

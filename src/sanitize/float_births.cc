@@ -99,6 +99,19 @@ Mask Underflows(const Tensor& before, const Tensor& after) {
   });
 }
 
+// The clamped elements, unless they are a mask: one negative value, which means "never" at any size.
+Mask ClampedWeights(const RoundTo& op, const Tensor& before) {
+  const std::span<const float> x = before.values<float>();
+  const double largest = LargestFinite(op.to);
+  const Mask clamped =
+      Mask::Where(before.shape(), [&](int64_t i) { return std::isfinite(x[i]) && std::abs(x[i]) > largest; });
+  if (!clamped) return {};
+  const float first = x[clamped.First()];
+  const Mask others =
+      Mask::Where(before.shape(), [&](int64_t i) { return clamped.Contains(i) && x[i] != first; });
+  return first < 0 && !others ? Mask() : clamped;
+}
+
 }  // namespace
 
 void OpenFloatFaults(const Trial& trial, const Execution& run, std::vector<Traced>& results) {
@@ -146,10 +159,14 @@ Traced RunRounding(const Trial& trial, const Node& node, const Traced& operand, 
     }
   }
   if (repaired || op.least_normal() == 0) return result;
+  if (const Mask clamped = op.clamp ? ClampedWeights(op, before) : Mask()) {
+    const auto explain = [&] { return ExplainOverflow(rounding, clamped); };
+    result.Add(
+        {.fault = trial.ledger.Open(origin, FindingKind::kOverflow, explain), .shadow = shadow_at(clamped)});
+  }
   Mask flushed = Underflows(before, after) - result.Spoiled();
   for (const Taint& taint : result.taints) {
-    if (flushed && taint.shadow)
-      flushed = flushed - Mask::OfDifference(taint.shadow, Convert(after, ElementType::kF64));
+    if (flushed) flushed = flushed - taint.Changed(after);
   }
   if (!flushed || (producer == nullptr && flushed.Count() * kWeightElementsPerUnderflow < after.size()))
     return result;

@@ -2,7 +2,13 @@
 
 #include <algorithm>
 
+#include "tensor/convert.h"
+
 namespace tensorsan {
+
+Mask Taint::Changed(const Tensor& value) const {
+  return shadow ? Mask::OfDifference(shadow, Convert(value, shadow.element())) : Mask();
+}
 
 Mask Traced::Spoiled() const {
   Mask all;

@@ -19,6 +19,9 @@ struct Taint {
   bool misshapen = false;  // The fault decided the value's shape, perhaps as empty.
 
   explicit operator bool() const { return spoiled || infinite || shadow || misshapen; }
+
+  // The elements in which the value differs from the shadow.
+  Mask Changed(const Tensor& value) const;
 };
 
 struct Traced {

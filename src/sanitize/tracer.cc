@@ -33,9 +33,8 @@ bool ShadowsAShape(const Strand& strand, const OpInfo& info) {
 double FirstTouched(const Tensor& value, const Taint& taint) {
   if (const Mask& marked = taint.spoiled ? taint.spoiled : taint.infinite)
     return value.FloatAt(marked.First());
-  if (!taint.shadow) return value.size() > 0 ? value.FloatAt(0) : 0;
-  const Mask moved = Mask::OfDifference(Convert(value, taint.shadow.element()), taint.shadow);
-  return value.FloatAt(moved ? moved.First() : 0);
+  const Mask changed = taint.Changed(value);
+  return value.size() > 0 ? value.FloatAt(changed ? changed.First() : 0) : 0;
 }
 
 }  // namespace
