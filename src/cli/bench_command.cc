@@ -91,7 +91,7 @@ ExitStatus BenchCommand(const Arguments& arguments, Console& console) {
     console.Note(Format("{} saw a possible fault and ran again node by node, which the times include",
                         Counted(diagnosed, "run")));
   }
-  if (!arguments.json.empty()) console.WriteJson(arguments.json, TimingAsJson(arguments, job, timing));
+  if (!arguments.json.empty()) console.WriteReport(arguments.json, TimingAsJson(arguments, job, timing));
   return ExitStatus::kClean;
 }
 

@@ -106,12 +106,13 @@ ExitStatus CheckCommand(const Arguments& arguments, Console& console) {
   if (arguments.all_headroom && report.headroom.empty()) {
     console.Note("no run had 16-bit floats, so there is no headroom; try --as fp16");
   }
-  if (!arguments.json.empty()) console.WriteJson(arguments.json, ReportAsJson(report));
+  if (!arguments.json.empty()) console.WriteReport(arguments.json, ReportAsJson(report));
   if (!arguments.sarif.empty())
-    console.WriteJson(arguments.sarif, ReportAsSarif(report, arguments.model, Version()));
+    console.WriteReport(arguments.sarif, ReportAsSarif(report, arguments.model, Version()));
   if (!arguments.html.empty()) {
     console.Progress("measuring the layers");
-    console.WriteJson(arguments.html, PageAsHtml(job.session->model(), PageOf(arguments, job, runs, report)));
+    console.WriteReport(arguments.html,
+                        PageAsHtml(job.session->model(), PageOf(arguments, job, runs, report)));
   }
   if (!arguments.repro.empty()) {
     WriteRepros(arguments, job, runs.merged(), report, console);

@@ -23,6 +23,10 @@ CheckReport CheckRuns::Run() {
   console_.Print(Format("{}\n{}", console_.output_palette().Bold("input ranges"), RangesAsText(ranges)));
   if (arguments_.fuzz > 0) CheckFuzzed(samples, ranges);
   CheckReport report = merged_.Report(model);
+  for (const InputRange& range : ranges) {
+    if (range.source != InputRange::Source::kDefault)
+      report.ranges.push_back({range.name, range.low, range.high});
+  }
   if (arguments_.prove) {
     console_.Progress("proving");
     report.proof = Prove(model, IntervalsOf(ranges), arguments_.check.as, arguments_.check.clamp);

@@ -41,7 +41,7 @@ Console::Console()
   std::signal(SIGXFSZ, SIG_IGN);
 }
 
-void Console::Print(std::string_view text) { json_on_output_ ? PrintError(text) : WriteOutput(text); }
+void Console::Print(std::string_view text) { report_on_output_ ? PrintError(text) : WriteOutput(text); }
 
 void Console::PrintError(std::string_view text) {
   ClearProgress();
@@ -69,10 +69,10 @@ void Console::ShowProgress(const std::string& line) {
   progress_width_ = line.size();
 }
 
-void Console::WriteJson(const std::string& path, std::string_view json) {
-  if (path == "-") return WriteOutput(json);
+void Console::WriteReport(const std::string& path, std::string_view report) {
+  if (path == "-") return WriteOutput(report);
   ClearProgress();
-  WriteFileAtomically(path, {json});
+  WriteFileAtomically(path, {report});
 }
 
 void Console::WriteOutput(std::string_view text) {

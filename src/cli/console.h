@@ -19,7 +19,7 @@ class Console {
   ~Console() { ClearProgress(); }
 
   bool output_is_terminal() const { return output_is_terminal_; }
-  const Palette& output_palette() const { return json_on_output_ ? error_palette_ : output_palette_; }
+  const Palette& output_palette() const { return report_on_output_ ? error_palette_ : output_palette_; }
   const Palette& error_palette() const { return error_palette_; }
 
   // When the reader of a pipe has left, the text is dropped, so that files and the exit status stay right.
@@ -32,8 +32,8 @@ class Console {
   void ProgressBar(std::string_view activity, int64_t done, int64_t total);
 
   // A path of "-" means standard output. Reserve it first, so that Print writes to standard error.
-  void ReserveOutput() { json_on_output_ = true; }
-  void WriteJson(const std::string& path, std::string_view json);
+  void ReserveOutput() { report_on_output_ = true; }
+  void WriteReport(const std::string& path, std::string_view report);
 
  private:
   void WriteOutput(std::string_view text);
@@ -44,7 +44,7 @@ class Console {
   bool shows_progress_;
   Palette output_palette_;
   Palette error_palette_;
-  bool json_on_output_ = false;
+  bool report_on_output_ = false;
   size_t progress_width_ = 0;
   std::chrono::steady_clock::time_point bar_drawn_;
 };

@@ -16,11 +16,19 @@ struct SuppressedFinding {
   std::string reason;  // The entry's comment. May be empty.
 };
 
+// What a search took an input's elements to be.
+struct SearchedRange {
+  std::string input;
+  double low = 0;
+  double high = 0;
+};
+
 // What a command found, over all its runs. Every report is a view of it.
 struct CheckReport {
   std::vector<Finding> findings;
   std::vector<SuppressedFinding> suppressed;
   std::vector<Headroom> headroom;
+  std::vector<SearchedRange> ranges;
   std::optional<Proof> proof;
   int64_t runs = 1;
 };

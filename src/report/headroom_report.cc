@@ -17,6 +17,10 @@ std::string SpellFactor(double factor) {
 
 }  // namespace
 
+std::string SpellMagnitude(double magnitude) {
+  return magnitude >= 1e4 && magnitude < 1e8 ? Format("{:.0f}", magnitude) : Format("{:.4g}", magnitude);
+}
+
 TableRows HeadroomRows(std::vector<Headroom> headroom, size_t most) {
   std::ranges::stable_sort(headroom, {}, FactorOf);
   headroom.resize(std::min(most, headroom.size()));
@@ -24,7 +28,7 @@ TableRows HeadroomRows(std::vector<Headroom> headroom, size_t most) {
   for (const Headroom& entry : headroom) {
     const Origin& origin = *entry.origin;
     const double factor = FactorOf(entry);
-    rows.push_back({(factor < 1 ? "none, " : "") + SpellFactor(factor), Format("{:.5g}", entry.peak),
+    rows.push_back({(factor < 1 ? "none, " : "") + SpellFactor(factor), SpellMagnitude(entry.peak),
                     std::string(ShortName(entry.type)),
                     origin.op.empty() ? Format("({})", Name(origin.kind)) : origin.op, origin.name,
                     origin.source});

@@ -9,6 +9,9 @@
 
 namespace tensorsan {
 
+// "0.0125", "497020", "3.403e+38": in full where it must be compared with 65504.
+std::string SpellMagnitude(double magnitude);
+
 // Headings, and then a row for each of the `most` entries that have the least headroom.
 TableRows HeadroomRows(std::vector<Headroom> headroom, size_t most);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "report/headroom_report.h"
 #include "report/html_text.h"
 #include "report/names.h"
 
@@ -25,8 +26,8 @@ struct Scale {
 
 Scale ScaleOf(ElementType limits) {
   const double largest = std::log2(LargestFinite(limits));
-  return limits == ElementType::kBF16 ? Scale{-160, -133, -126, largest, 160, 15}
-                                      : Scale{-30, -24, -14, largest, 28, 4};
+  return limits == ElementType::kBF16 ? Scale{-175, -133, -126, largest, 175, 20}
+                                      : Scale{-31, -24, -14, largest, 30, 4};
 }
 
 // Calls `draw` with the share and the label of each tick.
@@ -98,8 +99,8 @@ class RangeCanvas {
       return Format(R"(<text x="{}" y="{:.1f}">{}</text>)", kLeft + kWidth + 8, Y(exponent) + offset, text);
     };
     return Format(R"(<path class="limit" d="M{} {:.1f}h{}"/>)", kLeft, Y(scale_.largest), kWidth) +
-           label(scale_.largest, -12, "overflows") +
-           label(scale_.largest, 4, Format("{} max {:.5g}", ShortName(limits_), LargestFinite(limits_))) +
+           label(scale_.largest, -12, Format("overflows {}", ShortName(limits_))) +
+           label(scale_.largest, 4, "max " + SpellMagnitude(LargestFinite(limits_))) +
            label((scale_.least + scale_.least_normal) / 2, 0, "subnormal") +
            label(scale_.low, -2, "flushed to zero");
   }
@@ -209,7 +210,7 @@ std::string Histogram(const Layer& layer, ElementType limits) {
 
 std::string Synopsis(const Layer& layer) {
   std::vector<std::string> parts;
-  if (!layer.bins.empty()) parts.push_back(Format("peak {:.5g}", layer.peak));
+  if (!layer.bins.empty()) parts.push_back("peak " + SpellMagnitude(layer.peak));
   if (layer.nans > 0) parts.push_back(Format("{} NaN", layer.nans));
   if (layer.infinities > 0) parts.push_back(Format("{} inf", layer.infinities));
   if (parts.empty()) return layer.zeros > 0 ? "all zero" : "empty";

@@ -63,6 +63,13 @@ std::string TableAsHtml(const HtmlPage::Table& table, std::string_view caption =
                  part(0, shown) + Folded(count - shown, count - kept, part(shown, kept)));
 }
 
+std::string RangesAsHtml(const std::vector<SearchedRange>& ranges) {
+  HtmlPage::Table table{"Input ranges", {{"input", "from", "to"}}, "<>>"};
+  for (const auto& [input, low, high] : ranges)
+    table.rows.push_back({input, Format("{:.7g}", low), Format("{:.7g}", high)});
+  return TableAsHtml(table, "The search covers only these values.");
+}
+
 std::string ProofAsHtml(const Proof& proof) {
   HtmlPage::Table open{"Proof", {{"from", "to", "why it is open", "op", "name", "source"}}, ">>"};
   for (const NodeProof& node : proof.nodes) {
@@ -71,8 +78,10 @@ std::string ProofAsHtml(const Proof& proof) {
                          node.origin->op, node.origin->name, node.origin->source});
   }
   const std::string caption = Format(
-      "For all inputs within the ranges: {} proved, {} proved if the open nodes before them hold, {} open.",
-      proof.Count(Verdict::kProved), proof.Count(Verdict::kConditional), proof.Count(Verdict::kOpen));
+      "For all inputs within the ranges: {} proved, {} proved if the open nodes before them hold, {} open. "
+      "This holds for inputs that are not empty, and sums of up to {} terms along open sizes.",
+      proof.Count(Verdict::kProved), proof.Count(Verdict::kConditional), proof.Count(Verdict::kOpen),
+      kMostOpenTerms);
   return open.rows.size() > 1 ? TableAsHtml(open, caption) : Section(open.title, caption, "");
 }
 
@@ -110,6 +119,7 @@ class PageWriter {
     }
     body += TableAsHtml({"Headroom", HeadroomRows(report.headroom, SIZE_MAX), ">>"},
                         "How many times larger each result could be and still fit its type.");
+    body += RangesAsHtml(report.ranges);
     if (report.proof) body += ProofAsHtml(*report.proof);
     for (const HtmlPage::Table& table : page_.tables) body += TableAsHtml(table);
     body += Histograms() + Ranges(/*stored=*/true);
@@ -184,7 +194,8 @@ class PageWriter {
     if (stored)
       return layers.empty()
                  ? ""
-                 : Section("Weights and constants", "The same plot, of what the file stores.", plot);
+                 : Section("Weights and constants",
+                           "The magnitudes of what the file stores, drawn as the layers are.", plot);
     if (layers.empty() && page_.survey.stop.empty()) return {};
     std::string caption = Format(
         "{}, in the model's own types. A line spans all magnitudes and a bar the middle 80%. A dot marks NaN "

@@ -81,6 +81,9 @@ std::string ReportAsJson(const CheckReport& report) {
     findings.back()["suppressed_by"] = suppressed.entry;
   }
   for (const Headroom& entry : report.headroom) json["headroom"].push_back(HeadroomAsJson(entry));
+  for (const auto& [input, low, high] : report.ranges) {
+    json["ranges"].push_back({{"input", input}, {"low", low}, {"high", high}});
+  }
   if (report.proof) json["proof"] = Json::parse(ProofAsJson(*report.proof));
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }

@@ -85,6 +85,19 @@ const Port* PortOf(const fs::path& file, const std::vector<Port>& ports, std::st
   return nullptr;
 }
 
+Sample SampleOfFile(const Model& model, const fs::path& file) {
+  const int64_t needed =
+      std::ranges::count_if(model.inputs, [](const Port& port) { return !port.default_value; });
+  const std::string extension = Lowercase(file.extension().string());
+  if (needed > 1 && extension != ".npz" && extension != ".json") {
+    throw Error(ErrorKind::kInvalid,
+                Format("{} holds one array, but a sample of {} needs {}", Printable(file.string()),
+                       Printable(model.path), needed),
+                kLayoutHelp);
+  }
+  return {file.string(), {file.string()}};
+}
+
 Sample SampleOfFolder(const Model& model, const fs::path& folder, const std::vector<fs::path>& files) {
   Sample sample{folder.string()};
   std::vector<fs::path> spare;
@@ -132,7 +145,7 @@ SampleFolder ListSamples(const Model& model, const std::string& folder) {
   }
   for (const fs::path& path : listing.entries) {
     if (!IsFolder(path)) {
-      found.samples.push_back({path.string(), {path.string()}});
+      found.samples.push_back(SampleOfFile(model, path));
     } else if (const std::vector<fs::path> files = List(path).arrays; !files.empty()) {
       found.samples.push_back(SampleOfFolder(model, path, files));
     } else {

@@ -14,6 +14,7 @@ namespace tensorsan {
 namespace {
 
 constexpr const char* kEntryHelp = "an entry reads like: overflow node=/layer.3/* source=model.py:42  # why";
+constexpr std::string_view kNoBreakSpace = "\u00a0";  // What a paste from a web page leaves.
 
 struct Field {
   std::string_view name;
@@ -35,7 +36,10 @@ Line SplitLine(std::string_view text) {
   bool in_word = false;
   bool in_quotes = false;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (!in_quotes && (text[i] == ' ' || text[i] == '\t')) {
+    if (!in_quotes && text.substr(i).starts_with(kNoBreakSpace)) {
+      in_word = false;
+      i += kNoBreakSpace.size() - 1;
+    } else if (!in_quotes && (text[i] == ' ' || text[i] == '\t')) {
       in_word = false;
     } else if (!in_word && text[i] == '#') {
       line.comment = Trim(text.substr(i + 1));

@@ -151,7 +151,7 @@ def test_a_checked_bench_mutes_a_harmless_alarm(tensorsan):
 
 
 def test_a_fuzzed_fault_comes_back_from_its_seed_its_case_and_its_repro(tensorsan, tmp_path):
-    flags = ["--as", "fp16", "--fuzz", 30, "--seed", 7, "--range", "x=0:1000"]
+    flags = ["--as", "fp16", "--fuzz", 30, "--seed", 7, "--range", "x=1:1000"]
     status, report, text = check(tensorsan, SQUARE, *flags, "--repro", tmp_path / "repro")
     [finding] = report["findings"]
     assert (status, report["runs"], finding["kind"]) == (1, 30, "overflow")
@@ -175,6 +175,7 @@ def test_a_search_runs_nothing_outside_its_ranges(tensorsan):
     shifted = model("g (float[n] x) => (float[n] y) <float c = {2}> { d = Sub(x, c)  y = Sqrt(d) }")
     status, report, _ = check(tensorsan, shifted, "--fuzz", 20, "--prove", "--range", "x=3:4")
     assert (status, report["findings"]) == (0, [])
+    assert report["ranges"] == [{"input": "x", "low": 3, "high": 4}]
 
 
 def test_a_proof_takes_its_ranges_from_every_sample(tensorsan, tmp_path):
