@@ -38,6 +38,13 @@ install(TARGETS tensorsan)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
+if(TENSORSAN_TESTS)
+  # The Python tests reach the ONNX writer through this.
+  add_executable(rewrite_onnx tests/programs/rewrite_onnx.cc)
+  target_link_libraries(rewrite_onnx PRIVATE tensorsan_formats)
+  set_target_properties(rewrite_onnx PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endif()
+
 file(GLOB kernel_benchmarks CONFIGURE_DEPENDS benchmarks/kernels/*.cc)
 if(TENSORSAN_TESTS AND kernel_benchmarks AND NOT TENSORSAN_SANITIZERS)
   find_package(benchmark REQUIRED)

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <filesystem>
-#include <unordered_map>
 
 #include "formats/arrays/array_file.h"
 #include "formats/arrays/npy.h"
+#include "formats/unique_names.h"
 
 namespace tensorsan {
 namespace {
@@ -32,12 +32,10 @@ std::vector<std::string> WriteOutputs(const std::string& folder, const std::vect
     throw Error(ErrorKind::kInvalid, Format("cannot make the folder {}: {}", Quoted(folder), error.message()),
                 "give -o a folder that you may write to");
   }
-  std::unordered_map<std::string, int> last_suffixes;  // Of each stem that is taken.
+  UniqueNames stems;
   std::vector<std::string> paths;
   for (const NamedTensor& output : outputs) {
-    const std::string base = SafeStem(output.name);
-    std::string stem = base;
-    while (!last_suffixes.emplace(stem, 1).second) stem = Format("{}_{}", base, ++last_suffixes[base]);
+    const std::string stem = stems.Claim(SafeStem(output.name));
     paths.push_back((std::filesystem::path(folder) / (stem + ".npy")).string());
     WriteNpy(paths.back(), output.tensor);
   }

@@ -218,6 +218,10 @@ class Importer {
     CheckNodeCount(++node_count_);
     Origin origin{Origin::Kind::kNode, std::string(NameOf(node)), std::string(node.op.name), location.source,
                   location.scope};
+    if (!node.origin_name.empty()) origin.name = node.origin_name;
+    if (!node.origin_op.empty()) origin.op = node.origin_op;
+    if (!node.origin_source.empty()) origin.source = node.origin_source;
+    if (!node.origin_scope.empty()) origin.scope = node.origin_scope;
     if (place.call != nullptr) {
       if (origin.source.empty()) origin.source = place.call->source;
       if (origin.scope.empty()) origin.scope = place.call->scope;

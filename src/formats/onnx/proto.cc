@@ -176,6 +176,10 @@ class Parser {
     const auto [key, value] = ParseKeyValue(message);
     if (key == "pkg.torch.onnx.stack_trace") node.stack_trace = value;
     if (key == "pkg.torch.onnx.name_scopes") node.name_scopes = value;
+    if (key == kOriginNameKey) node.origin_name = value;
+    if (key == kOriginOpKey) node.origin_op = value;
+    if (key == kOriginSourceKey) node.origin_source = value;
+    if (key == kOriginScopeKey) node.origin_scope = value;
   }
 
   AttributeProto ParseAttribute(std::string_view message, Depth depth) {

@@ -14,6 +14,12 @@ namespace tensorsan::onnx {
 
 using Names = std::vector<std::string_view>;
 
+// The keys of the node metadata that carries an Origin.
+inline constexpr std::string_view kOriginNameKey = "tensorsan.node";
+inline constexpr std::string_view kOriginOpKey = "tensorsan.op";
+inline constexpr std::string_view kOriginSourceKey = "tensorsan.source";
+inline constexpr std::string_view kOriginScopeKey = "tensorsan.module";
+
 struct GraphProto;
 
 struct KeyValue {
@@ -75,6 +81,12 @@ struct NodeProto {
   std::string_view doc_string;
   std::string_view stack_trace;
   std::string_view name_scopes;
+
+  // What our own writer notes of it.
+  std::string_view origin_name;
+  std::string_view origin_op;
+  std::string_view origin_source;
+  std::string_view origin_scope;
 };
 
 struct ValueInfoProto {

@@ -1,0 +1,170 @@
+#include "formats/onnx/opset.h"
+
+#include <algorithm>
+#include <array>
+
+#include "formats/text.h"
+#include "ops/registry.h"
+
+// The versions are those of ONNX's operator schemas.
+namespace tensorsan::onnx {
+namespace {
+
+constexpr int64_t kBaseOpset = 13;
+
+using Test = bool (*)(const Node&);
+
+// Any of `ops` needs `opset`: always, or if it sets one of `attributes`, or if it passes `test`.
+struct Need {
+  int64_t opset;
+  std::string_view ops;
+  std::string_view attributes;
+  Test test = nullptr;
+};
+
+template <ElementType... kTypes>
+bool Holds(const Value* value) {
+  return value != nullptr && (... || (value->type.element == kTypes));
+}
+
+template <ElementType... kTypes>
+bool Touches(const Node& node) {
+  return std::ranges::any_of(node.operands(), Holds<kTypes...>) ||
+         std::ranges::any_of(node.results(), Holds<kTypes...>);
+}
+
+template <size_t kPosition, ElementType... kTypes>
+bool OperandIs(const Node& node) {
+  return Holds<kTypes...>(node.operand(kPosition));
+}
+
+template <size_t kPosition>
+bool HasOperand(const Node& node) {
+  return node.operand(kPosition) != nullptr;
+}
+
+template <size_t kFirst, size_t kSecond>
+bool TypesDiffer(const Node& node) {
+  return node.operand(kFirst)->type.element != node.operand(kSecond)->type.element;
+}
+
+bool Chooses(const Node& node, std::string_view choice) {
+  return std::ranges::any_of(node.op().attributes(), [&](const Attribute& attribute) {
+    const auto* text = std::get_if<std::string>(&attribute.value);
+    return text != nullptr && *text == choice;
+  });
+}
+
+using enum ElementType;
+
+constexpr auto kNeeds = std::to_array<Need>({
+    {14, "BatchNormalization HardSwish Trilu"},
+    {15, "CastLike"},
+    {17, "LayerNormalization"},
+    {18, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Mish"},
+    {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "", HasOperand<1>},
+    {18, "ReduceMax ReduceMean ReduceMin ReduceProd", "", HasOperand<1>},
+    {20, "Gelu"},
+    {21, "GroupNormalization"},
+    {23, "RMSNormalization"},
+    {24, "Swish"},
+    {26, "CumProd"},
+    {29, "Expm1 Log1p"},
+
+    {14, "GRU LSTM RNN", "layout"},
+    {14, "Reshape", "allowzero"},
+    {15, "Shape", "start end"},
+    {16, "ScatterElements ScatterND", "reduction"},
+    {18, "LpPool", "dilations"},
+    {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "noop_with_empty_axes"},
+    {18, "ReduceMax ReduceMean ReduceMin ReduceProd", "noop_with_empty_axes"},
+    {18, "Resize", "antialias axes keep_aspect_ratio_policy"},
+    {18, "Split", "num_outputs"},
+    {19, "AveragePool", "dilations"},
+    {21, "DequantizeLinear QuantizeLinear", "block_size output_dtype"},
+    {22, "AveragePool LpPool MaxPool", "ceil_mode"},  // From then on, no window starts in the padding.
+    {23, "DequantizeLinear", "output_dtype"},
+    {23, "QuantizeLinear", "precision"},
+    {27, "Range", "stash_type"},
+    {28, "SpaceToDepth", "mode"},
+
+    {18, "Pad", "", HasOperand<3>},
+    {18, "ScatterElements ScatterND", "",
+     [](const Node& n) { return Chooses(n, "min") || Chooses(n, "max"); }},
+    {19, "Pad", "", [](const Node& n) { return Chooses(n, "wrap"); }},
+    {19, "Resize", "", [](const Node& n) { return Chooses(n, "half_pixel_symmetric"); }},
+
+    {14, "Add Div Mul Sub", "", Touches<kI8, kI16, kU8, kU16>},
+    {14, "CumSum", "", Touches<kF16>},
+    {14, "Relu", "", Touches<kI8, kI16, kI32, kI64>},
+    {15, "BatchNormalization", "", TypesDiffer<0, 1>},
+    {19, "DequantizeLinear QuantizeLinear", "", Touches<kF16>},
+    {20, "IsInf", "", Touches<kF16>},
+    {20, "ReduceMax ReduceMin", "", Touches<kBool>},
+    {21, "DequantizeLinear QuantizeLinear", "", Touches<kI16, kU16>},
+    {23, "QuantizeLinear", "", TypesDiffer<0, 1>},
+    {27, "Range", "", Touches<kF16>},
+    {28, "BitShift", "", Touches<kI8, kI16, kI32, kI64>},
+    {28, "Celu", "", Touches<kF16, kF64>},
+    {28, "Mod", "",
+     [](const Node& n) { return Touches<kF16, kBF16, kF32, kF64>(n) && n.op().attributes().empty(); }},
+    {29, "Gemm", "",
+     [](const Node& n) { return n.operand(0)->type.shape && n.operand(0)->type.rank() != 2; }},
+    {29, "GatherND ScatterND", "", OperandIs<1, kI32>},
+
+    {14, "CumSum", "", Touches<kBF16>},
+    {16, "GreaterOrEqual If LeakyRelu LessOrEqual Loop PRelu Where", "", Touches<kBF16>},
+    {19, "DequantizeLinear QuantizeLinear", "", Touches<kBF16>},
+    {20, "ConstantOfShape IsInf", "", Touches<kBF16>},
+    {22,
+     "Acos Acosh Asin Asinh Atan Atanh AveragePool Conv ConvTranspose Cos Cosh Dropout Elu EyeLike GRU "
+     "GlobalAveragePool GlobalLpPool GlobalMaxPool HardSigmoid HardSwish InstanceNormalization LSTM "
+     "LpNormalization LpPool MaxPool Mish RNN Round Selu Sin Sinh Softplus Softsign Tan ThresholdedRelu",
+     "", Touches<kBF16>},
+    {24, "TopK", "", Touches<kBF16>},
+    {27, "Range", "", Touches<kBF16>},
+    {28, "Celu Compress Einsum OneHot ReverseSequence", "", Touches<kBF16>},
+});
+
+bool Lists(std::string_view words, std::string_view word) {
+  return words.find(word) != std::string_view::npos && std::ranges::count(SplitAt(words, ' '), word) > 0;
+}
+
+int64_t LowestOpset(const Node& node) {
+  const Attributes attributes = node.op().attributes();
+  const auto sets = [&](std::string_view names) {
+    return std::ranges::any_of(attributes, [&](const Attribute& given) { return Lists(names, given.name); });
+  };
+  const OpDefinition* definition = FindOp(node.op().name());
+  if (definition == nullptr || !definition->standard || sets("channels_last transpose_b")) {
+    Fail(ErrorKind::kUnsupported, "{} belongs to a lowered graph, which ONNX cannot hold", Describe(node));
+  }
+  int64_t opset = kBaseOpset;
+  for (const Need& need : kNeeds) {
+    if (need.opset <= opset || !Lists(need.ops, node.op().name())) continue;
+    if (need.test != nullptr ? need.test(node) : need.attributes.empty() || sets(need.attributes)) {
+      opset = need.opset;
+    }
+  }
+  return opset;
+}
+
+}  // namespace
+
+int64_t LowestOpset(const Graph& graph) {
+  int64_t opset = kBaseOpset;
+  for (const Node* node : graph.nodes()) {
+    opset = std::max(opset, LowestOpset(*node));
+    for (const auto& region : node->regions()) opset = std::max(opset, LowestOpset(*region));
+  }
+  return opset;
+}
+
+int64_t IrVersionFor(int64_t opset) {
+  constexpr int64_t kBaseIrVersion = 7;
+  constexpr auto kFirstOpsetOfLaterVersions = std::to_array<int64_t>({15, 19, 21, 23, 24, 25, 28});
+  return kBaseIrVersion +
+         std::ranges::count_if(kFirstOpsetOfLaterVersions, [&](int64_t first) { return first <= opset; });
+}
+
+}  // namespace tensorsan::onnx

@@ -1,0 +1,302 @@
+#include "formats/onnx/writer.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "base/arithmetic.h"
+#include "base/file.h"
+#include "formats/onnx/message.h"
+#include "formats/onnx/opset.h"
+#include "formats/onnx/proto.h"
+#include "formats/unique_names.h"
+#include "ops/control_flow.h"
+
+// The field numbers are those of onnx.proto.
+namespace tensorsan::onnx {
+namespace {
+
+using Type = AttributeProto::Type;
+
+constexpr size_t kSmallestExternal = 1024;  // Shape inference reads small tensors, and only from the model.
+constexpr int64_t kPageBytes = 4096;
+
+Message Pair(std::string_view key, std::string_view value) { return Message().Text(1, key).Text(2, value); }
+
+// Protobuf's strings are UTF-8.
+std::string ValidText(std::string_view text) {
+  std::string valid;
+  while (!text.empty()) {
+    const int length = Utf8Length(text);
+    valid += length > 0 ? text.substr(0, length) : "_";
+    text.remove_prefix(std::max(length, 1));
+  }
+  return valid;
+}
+
+Message ValueInfo(std::string_view name, ElementType element, const std::optional<Dims>& dims) {
+  Message info;
+  info.Text(1, name);
+  if (element == ElementType::kUnknown) return info;
+  Message type;
+  type.Integer(1, static_cast<int64_t>(element));
+  if (dims) {
+    Message shape;
+    for (const Dim& dim : *dims) {
+      Message size;
+      if (dim.is_constant()) size.Integer(1, dim.constant());
+      if (dim.symbol()) size.Text(2, ValidText(*dim.symbol()));
+      shape.Nest(1, std::move(size));
+    }
+    type.Nest(2, std::move(shape));
+  }
+  return info.Nest(2, Message().Nest(1, std::move(type)));
+}
+
+const Origin& OriginOf(const Node& node) {
+  static const Origin none;
+  return node.origins.empty() ? none : *node.origins.front();
+}
+
+// A node that an upgrade or a pass added is named after the one that it serves.
+std::string WantedName(const Node& node) {
+  const Origin& origin = OriginOf(node);
+  if (origin.name.empty()) return std::string(node.op().name());
+  const bool is_original = origin.kind != Origin::Kind::kNode || origin.op == node.op().name();
+  return ValidText(is_original ? origin.name : Format("{}/{}", origin.name, node.op().name()));
+}
+
+class Encoder {
+ public:
+  // With a `data_file`, large tensors go there.
+  Encoder(const Model& model, const OnnxWriteOptions& options, std::string data_file)
+      : model_(model), options_(options), data_file_(std::move(data_file)) {}
+
+  Message EncodeModel() {
+    const int64_t opset = LowestOpset(*model_.graph);
+    Message message;
+    message.Integer(1, IrVersionFor(opset)).Text(2, "tensorsan").Nest(7, EncodeMainGraph());
+    message.Nest(8, Message().Text(1, "").Integer(2, opset));
+    return message;
+  }
+
+  const std::vector<std::string_view>& data() const { return data_; }
+
+ private:
+  Message EncodeMainGraph() {
+    const Graph& graph = *model_.graph;
+    Message message;
+    message.Text(2, "main");
+    for (size_t i = 0; i < model_.inputs.size(); ++i) {
+      const Port& input = model_.inputs[i];
+      const std::string& name = names_[graph.arguments()[i]] = value_names_.Claim(input.name);
+      message.Nest(11, ValueInfo(name, input.declared.element, input.declared.shape));
+      if (input.default_value) message.Nest(5, EncodeTensor(name, input.default_value));
+    }
+    std::vector<std::string> outputs;
+    std::unordered_map<std::string_view, size_t> first_outputs;
+    for (size_t i = 0; i < model_.outputs.size(); ++i) {
+      const Value* value = graph.outputs()[i];
+      const std::string& wanted = model_.outputs[i].name;
+      const size_t first = first_outputs.emplace(wanted, i).first->second;
+      if (first < i && graph.outputs()[first] == value) {
+        outputs.push_back(outputs[first]);
+      } else if (value->producer() == nullptr && names_.at(value) == wanted) {
+        outputs.push_back(wanted);
+      } else {
+        outputs.push_back(value_names_.Claim(wanted));
+        names_.emplace(value, outputs.back());
+      }
+    }
+    EncodeNodes(graph, message);
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const Value* value = graph.outputs()[i];
+      const bool is_first =
+          first_outputs.at(model_.outputs[i].name) == i || outputs[i] != model_.outputs[i].name;
+      if (is_first && names_.at(value) != outputs[i]) message.Nest(1, EncodeCopy(value, outputs[i]));
+      message.Nest(12, EncodeOutput(outputs[i], model_.outputs[i].declared, value->type));
+    }
+    return message;
+  }
+
+  Message EncodeOutput(std::string_view name, const TensorType& declared, const TensorType& inferred) const {
+    const ElementType element = inferred ? inferred.element : declared.element;
+    const bool stale = Conflict({element, declared.shape}, {element, inferred.shape});
+    const bool keeps = declared.shape && (options_.keep_declared_outputs || !stale);
+    return ValueInfo(name, element, keeps ? declared.shape : inferred.shape);
+  }
+
+  // A capture is no input in ONNX: it has the name of the value outside.
+  Message EncodeRegion(const Node& owner, size_t region, std::string_view role) {
+    const Graph& graph = owner.region(region);
+    Message message;
+    message.Text(2, role);
+    const size_t own = graph.arguments().size() - graph.capture_count();
+    for (size_t i = 0; i < own; ++i) {
+      const Value* argument = graph.arguments()[i];
+      const std::string& name = NameValue(argument, "argument");
+      message.Nest(11, ValueInfo(name, argument->type.element, argument->type.shape));
+    }
+    for (size_t i = 0; i < graph.capture_count(); ++i) {
+      names_[graph.captures()[i]] = names_.at(owner.operand(owner.FirstCapture(region) + i));
+    }
+    EncodeNodes(graph, message);
+    std::unordered_set<const Value*> yielded;
+    for (const Value* output : graph.outputs()) {
+      std::string name = names_.at(output);
+      // Runtimes want a node of its own for each output of a subgraph.
+      if (output->producer() == nullptr || IsInitializer(*output->producer()) ||
+          !yielded.insert(output).second) {
+        name = value_names_.Claim(name);
+        message.Nest(1, EncodeCopy(output, name));
+      }
+      message.Nest(12, ValueInfo(name, output->type.element, std::nullopt));
+    }
+    return message;
+  }
+
+  static bool IsInitializer(const Node& node) {
+    return node.As<Constant>() != nullptr && OriginOf(node).op != Constant::kInfo.name;
+  }
+
+  const std::string& NameValue(const Value* value, const std::string& fallback) {
+    std::string& name = names_[value];
+    if (name.empty()) name = value_names_.Claim(value->name.empty() ? fallback : ValidText(value->name));
+    return name;
+  }
+
+  void EncodeNodes(const Graph& graph, Message& message) {
+    // The file's own values choose first, so that nothing we added, or a subgraph holds, takes their names.
+    const std::vector<Node*> nodes = graph.nodes();
+    for (const Node* node : nodes) {
+      if (IsInitializer(*node) && OriginOf(*node).kind == Origin::Kind::kNode) continue;
+      for (const Value* result : node->results()) {
+        if (!result->name.empty()) NameValue(result, {});
+      }
+    }
+    for (const Node* node : nodes) {
+      if (IsInitializer(*node)) {
+        const std::string& name = NameValue(node->result(), WantedName(*node));
+        message.Nest(5, EncodeTensor(name, node->As<Constant>()->value));
+      } else {
+        message.Nest(1, EncodeNode(*node));
+      }
+    }
+  }
+
+  Message EncodeCopy(const Value* value, const std::string& name) {
+    return Message()
+        .Text(1, names_.at(value))
+        .Text(2, name)
+        .Text(3, node_names_.Claim(name))
+        .Text(4, "Identity");
+  }
+
+  Message EncodeNode(const Node& node) {
+    Message message;
+    const std::string name = node_names_.Claim(WantedName(node));
+    const size_t own_operands = node.regions().empty() ? node.operands().size() : node.FirstCapture(0);
+    for (size_t i = 0; i < own_operands; ++i) {
+      message.Text(1, node.operand(i) != nullptr ? names_.at(node.operand(i)) : "");
+    }
+    for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
+    message.Text(3, name).Text(4, node.op().name());
+    for (const Attribute& attribute : node.op().attributes()) message.Nest(5, EncodeAttribute(attribute));
+    for (size_t i = 0; i < node.regions().size(); ++i) {
+      const std::string_view role = node.As<Loop>() != nullptr ? "body"
+                                    : i == 0                   ? "then_branch"
+                                                               : "else_branch";
+      message.Nest(5, StartAttribute(role, Type::kGraph).Nest(6, EncodeRegion(node, i, role)));
+    }
+    const auto note = [&](std::string_view key, const std::string& value, std::string_view evident) {
+      if (!value.empty() && value != evident) message.Nest(9, Pair(key, ValidText(value)));
+    };
+    const Origin& origin = OriginOf(node);
+    note(kOriginNameKey, origin.name, name);
+    note(kOriginOpKey, origin.op, node.op().name());
+    note(kOriginSourceKey, origin.source, {});
+    note(kOriginScopeKey, origin.scope, {});
+    return message;
+  }
+
+  static Message StartAttribute(std::string_view name, Type type) {
+    return Message().Text(1, name).Integer(20, static_cast<int64_t>(type));
+  }
+
+  Message EncodeAttribute(const Attribute& attribute) {
+    // In the order of AttributeValue's alternatives.
+    constexpr auto kTypes = std::to_array(
+        {Type::kInt, Type::kFloat, Type::kString, Type::kInts, Type::kFloats, Type::kStrings, Type::kTensor});
+    static_assert(kTypes.size() == std::variant_size_v<AttributeValue>);
+    const AttributeValue* value = &attribute.value;
+    Message message = StartAttribute(attribute.name, kTypes[value->index()]);
+    if (const auto* real = std::get_if<float>(value)) message.Float(2, *real);
+    if (const auto* integer = std::get_if<int64_t>(value)) message.Integer(3, *integer);
+    if (const auto* text = std::get_if<std::string>(value)) message.Text(4, *text);
+    if (const auto* tensor = std::get_if<Tensor>(value)) message.Nest(5, EncodeTensor({}, *tensor));
+    if (const auto* reals = std::get_if<std::vector<float>>(value)) {
+      for (const float real : *reals) message.Float(7, real);
+    }
+    if (const auto* integers = std::get_if<std::vector<int64_t>>(value)) {
+      for (const int64_t integer : *integers) message.Integer(8, integer);
+    }
+    if (const auto* texts = std::get_if<std::vector<std::string>>(value)) {
+      for (const std::string& text : *texts) message.Text(9, text);
+    }
+    return message;
+  }
+
+  // The tensor's elements belong to the model, so they outlive the message.
+  Message EncodeTensor(std::string_view name, const Tensor& tensor) {
+    Message message;
+    for (const int64_t size : tensor.shape()) message.Integer(1, size);
+    message.Integer(2, static_cast<int64_t>(tensor.element()));
+    if (!name.empty()) message.Text(8, name);
+    if (data_file_.empty() || tensor.byte_size() < kSmallestExternal)
+      return message.Borrow(9, tensor.bytes());
+
+    static constexpr std::array<char, kPageBytes> kPadding{};
+    const int64_t offset = RoundUp(data_bytes_, kPageBytes);
+    data_.emplace_back(kPadding.data(), offset - data_bytes_);
+    data_.push_back(tensor.bytes());
+    data_bytes_ = offset + tensor.byte_size();
+    message.Nest(13, Pair("location", data_file_)).Nest(13, Pair("offset", std::to_string(offset)));
+    return message.Nest(13, Pair("length", std::to_string(tensor.byte_size()))).Integer(14, 1);
+  }
+
+  const Model& model_;
+  const OnnxWriteOptions& options_;
+  std::string data_file_;
+  std::vector<std::string_view> data_;
+  int64_t data_bytes_ = 0;
+  UniqueNames value_names_;
+  UniqueNames node_names_;
+  std::unordered_map<const Value*, std::string> names_;
+};
+
+}  // namespace
+}  // namespace tensorsan::onnx
+
+namespace tensorsan {
+
+std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
+                                        const OnnxWriteOptions& options) {
+  std::vector<std::string> paths = {path};
+  onnx::Message message = onnx::Encoder(model, options, {}).EncodeModel();
+  if (message.ByteSize() > options.largest_file) {
+    paths.push_back(path + ".data");
+    onnx::Encoder encoder(model, options, std::filesystem::path(paths.back()).filename().string());
+    message = encoder.EncodeModel();
+    if (message.ByteSize() > OnnxWriteOptions().largest_file) {
+      throw Error(ErrorKind::kLimit, "even without its weights, the model is past ONNX's limit of 2 GiB",
+                  "split the model");
+    }
+    WriteFileAtomically(paths.back(), encoder.data());
+  }
+  WriteFileAtomically(path, message.Parts());
+  return paths;
+}
+
+}  // namespace tensorsan

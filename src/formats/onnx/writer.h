@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+
+namespace tensorsan {
+
+struct OnnxWriteOptions {
+  // A model that would be larger has its weights in `path`.data. Protobuf stops at 2 GiB.
+  size_t largest_file = (size_t{2} << 30) - (size_t{1} << 20);
+
+  // Otherwise a declared output shape that contradicts the graph gives way to the inferred one.
+  bool keep_declared_outputs = false;
+};
+
+// Writes standard ONNX, as docs/formats.md describes. Returns the paths of the files, the model's first.
+std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
+                                        const OnnxWriteOptions& options = {});
+
+}  // namespace tensorsan

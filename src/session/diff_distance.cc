@@ -1,0 +1,112 @@
+#include "session/diff_distance.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "tensor/convert.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr double kMask = -1e8;
+constexpr double kClampedMask = -9900;  // Converters clamp at -65504, or at -10000.
+constexpr int64_t kBlock = 1024;
+
+bool BothMask(double a, double b) {
+  return std::min(a, b) <= kMask && a <= kClampedMask && b <= kClampedMask;
+}
+
+double Difference(double a, double b) {
+  if (a == b || (std::isnan(a) && std::isnan(b)) || BothMask(a, b)) return 0;
+  return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : INFINITY;
+}
+
+// Calls visit(position, x, y) for each element of two tensors of one size.
+template <typename Visit>
+void ForEachPair(const Tensor& a, const Tensor& b, Visit visit) {
+  std::array<double, kBlock> x{};
+  std::array<double, kBlock> y{};
+  for (int64_t first = 0; first < a.size(); first += kBlock) {
+    const int64_t count = std::min(kBlock, a.size() - first);
+    ConvertElements(a.element(), a.data() + first * ByteWidth(a.element()), ElementType::kF64, x.data(),
+                    count);
+    ConvertElements(b.element(), b.data() + first * ByteWidth(b.element()), ElementType::kF64, y.data(),
+                    count);
+    for (int64_t i = 0; i < count; ++i) visit(first + i, x[i], y[i]);
+  }
+}
+
+}  // namespace
+
+Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
+  if (expected.size() != actual.size()) return {INFINITY};
+  if (expected.element() == actual.element() && expected.bytes() == actual.bytes()) return {};
+  Distance distance;
+  if (!IsFloat(expected.element()) && !IsFloat(actual.element())) {
+    for (int64_t i = expected.size(); i-- > 0;) {
+      if (expected.IntegerAt(i) != actual.IntegerAt(i)) distance = {distance.error + 1, i};
+    }
+    if (distance.position >= 0) distance.error /= expected.size();
+    return distance;
+  }
+  double peak = 0;
+  ForEachPair(expected, actual, [&](int64_t position, double a, double b) {
+    if (std::isfinite(a) && !BothMask(a, b)) peak = std::max(peak, std::abs(a));
+    if (const double difference = Difference(a, b); difference > distance.error)
+      distance = {difference, position};
+  });
+  if (peak > 0) distance.error /= peak;
+  return distance;
+}
+
+double LargestMagnitude(const Tensor& tensor) {
+  double peak = 0;
+  ForEachPair(tensor, tensor, [&](int64_t /*position*/, double a, double /*same*/) {
+    if (std::isfinite(a) && a > kMask) peak = std::max(peak, std::abs(a));
+  });
+  return peak;
+}
+
+bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound) {
+  constexpr int64_t kProbes = 64;
+  for (int64_t i = 0; i < expected.size(); i += (expected.size() / kProbes) | 1) {
+    if (Difference(expected.FloatAt(i), actual.FloatAt(i)) > bound) return false;
+  }
+  return true;
+}
+
+int64_t CountDifferences(const Tensor& expected, const Tensor& actual, double bound) {
+  int64_t count = 0;
+  ForEachPair(expected, actual,
+              [&](int64_t /*position*/, double a, double b) { count += Difference(a, b) > bound; });
+  return count;
+}
+
+Tensor InPlaceOf(const Tensor& expected, const Tensor& actual) {
+  Tensor replacement = Convert(expected, actual.element()).Reshaped(actual.shape());
+  if (expected.element() == actual.element() || !IsFloat(actual.element())) return replacement;
+  ForEachPair(expected, actual, [&](int64_t position, double a, double b) {
+    if (BothMask(a, b)) CopyElements(actual, position, replacement, position, 1);
+  });
+  return replacement;
+}
+
+Tensor AddDifference(const Tensor& base, const Tensor& expected, const Tensor& actual) {
+  if (!IsFloat(base.element())) return Convert(actual, base.element()).Reshaped(base.shape());
+  Tensor moved = Convert(base, ElementType::kF64).Clone();
+  const std::span<double> values = moved.mutable_values<double>();
+  ForEachPair(expected, actual, [&](int64_t position, double a, double b) {
+    const double difference = Difference(a, b);
+    if (difference > 0) values[position] = std::isinf(difference) ? b : values[position] + (b - a);
+  });
+  return Convert(moved, base.element());
+}
+
+double NoiseOf(ElementType type) {
+  if (type == ElementType::kBF16) return 4e-2;  // Ten roundings, as for float16.
+  if (type == ElementType::kF16) return 5e-3;
+  return IsFloat(type) ? 1e-4 : 0;  // Runtimes sum in different orders, and approximate their functions.
+}
+
+}  // namespace tensorsan

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "tensor/tensor.h"
+
+// How far a tensor is from what it should be. Two NaNs agree. So do a huge negative value, as attention masks
+// hold, and what a converter clamps it to.
+namespace tensorsan {
+
+struct Distance {
+  // The largest difference, as a share of the largest expected value. For integers, the share of elements
+  // that differ. Infinite if the sizes differ, or only one of two elements is finite.
+  double error = 0;
+  int64_t position = -1;  // Of the largest difference.
+};
+
+Distance MeasureDistance(const Tensor& expected, const Tensor& actual);
+
+double LargestMagnitude(const Tensor& tensor);  // Without masks and what is not finite.
+
+// Looks at a few elements. If it says no, some difference is above `bound`.
+bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound);
+
+int64_t CountDifferences(const Tensor& expected, const Tensor& actual, double bound);
+
+// `expected` in the type and shape of `actual`, whose own mask values it keeps.
+Tensor InPlaceOf(const Tensor& expected, const Tensor& actual);
+
+// `base`, moved as far as `actual` is from `expected`. All have one size.
+Tensor AddDifference(const Tensor& base, const Tensor& expected, const Tensor& actual);
+
+// The error that rounding to a type may make in one node. Zero for integers.
+double NoiseOf(ElementType type);
+
+}  // namespace tensorsan

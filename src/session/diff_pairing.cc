@@ -1,0 +1,333 @@
+#include "session/diff_pairing.h"
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <set>
+
+#include "ops/activation.h"
+#include "ops/quantization.h"
+
+namespace tensorsan {
+namespace {
+
+constexpr int kMostRetries = 32;
+constexpr double kNoisePerRounding = 4;  // Operands that differ by less than noise / this count as rounded.
+
+using ValueSet = std::unordered_set<const Value*>;
+
+// What a value carries to the nodes that read it.
+struct Lineage {
+  const Reference* reference = nullptr;
+  bool spoiled = false;  // It differs from its reference, which could not take its place.
+  int unpaired = 0;
+  std::set<size_t> mismatches;  // Those since the last pair, by their place among the matches.
+};
+
+bool SameSizes(Shape a, Shape b) {
+  std::erase(a, 1);
+  std::erase(b, 1);
+  return a == b;
+}
+
+std::string ChangedAttribute(const Op& before, const Op& after) {
+  const Attributes first = before.attributes();
+  const Attributes second = after.attributes();
+  for (const auto& [these, those] : {std::pair(&first, &second), std::pair(&second, &first)}) {
+    for (const Attribute& attribute : *these) {
+      const auto other = std::ranges::find(*those, attribute.name, &Attribute::name);
+      if (other == those->end() || !Identical(attribute.value, other->value)) return attribute.name;
+    }
+  }
+  return {};
+}
+
+class GuidedRun {
+ public:
+  // Values in `barred` are not paired.
+  GuidedRun(const Model& model, const References& references, const PortReferences& ports,
+            const ValueSet& barred)
+      : references_(references), barred_(barred), view_(*model.graph) {
+    pairing_.noise = std::max(view_.noise(), references.noise());
+    for (size_t i = 0; i < ports.inputs.size(); ++i) {
+      lineages_[model.graph->arguments()[i]].reference = ports.inputs[i];
+      taken_.insert(ports.inputs[i]);
+    }
+    for (size_t i = 0; i < ports.outputs.size(); ++i) {
+      if (ports.outputs[i] != nullptr) outputs_[model.graph->outputs()[i]] = ports.outputs[i];
+    }
+  }
+
+  void See(const Node& node, const std::vector<Tensor>& operands, std::vector<Tensor>& results) {
+    if (!view_.Shows(node)) return;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Value* value = node.result(i);
+      if (node.As<Constant>() != nullptr && !outputs_.contains(value)) continue;
+      Lineage lineage = Inherit(node, i);
+      if (std::optional<Match> match = Find(node, value, operands, results[i])) {
+        Judge(*std::move(match), operands, results[i], lineage);
+      } else if (!OnlyRecodes(node) && !value->type.contents) {
+        ++lineage.unpaired;
+        ++pairing_.unpaired;
+      }
+      lineages_[value] = std::move(lineage);
+    }
+  }
+
+  Pairing& pairing() { return pairing_; }
+
+ private:
+  const Lineage& LineageOf(const Value* value) { return lineages_[view_.Resolve(value)]; }
+
+  Lineage Inherit(const Node& node, size_t result) {
+    Values sources = node.operands();
+    if (node.regions().size() > 1) {
+      sources = {node.operand(0)};
+      for (const auto& branch : node.regions()) sources.push_back(branch->outputs()[result]);
+    }
+    Lineage lineage;
+    for (const Value* source : sources) {
+      const Lineage& from = LineageOf(source);
+      lineage.spoiled |= from.spoiled;
+      lineage.unpaired = std::max(lineage.unpaired, from.unpaired);
+      lineage.mismatches.insert(from.mismatches.begin(), from.mismatches.end());
+    }
+    if (OnlyRecodes(node)) lineage.reference = LineageOf(node.operand(0)).reference;
+    return lineage;
+  }
+
+  double NoiseFor(const Tensor& tensor) const { return IsFloat(tensor.element()) ? pairing_.noise : 0; }
+
+  static bool SameClass(const Reference& reference, const Tensor& tensor) {
+    return IsFloat(reference.tensor.element()) == IsFloat(tensor.element());
+  }
+
+  static Match Measure(const Value* value, const Reference* reference, PairedBy way, const Tensor& result) {
+    const bool fits = SameSizes(reference->tensor.shape(), result.shape());
+    const Distance distance = MeasureDistance(reference->tensor, result);
+    return {value, reference, way, fits || distance.error == 0 ? distance : Distance{INFINITY}};
+  }
+
+  std::optional<Match> Find(const Node& node, const Value* value, const std::vector<Tensor>& operands,
+                            const Tensor& result) {
+    if (const auto output = outputs_.find(value); output != outputs_.end()) {
+      const bool named = std::ranges::count(references_.Named(value->name), output->second) > 0;
+      return Measure(value, output->second, named ? PairedBy::kName : PairedBy::kPosition, result);
+    }
+    // Sizes are free to differ, where an optimiser lays tensors out anew.
+    if (barred_.contains(value) || (value->type.contents && !value->type.constant)) return std::nullopt;
+
+    std::optional<Match> best;
+    double best_score = INFINITY;
+    for (const auto& [reference, way] : Candidates(node, value, result)) {
+      Match match = Measure(value, reference, way, result);
+      if (match.distance.error <= NoiseFor(result)) return match;
+      const double score = std::min(match.distance.error, 1.0) +
+                           (way == PairedBy::kStructure ? OperandGap(node, *reference, operands) : 0);
+      if (score < best_score) {
+        best = std::move(match);
+        best_score = score;
+      }
+    }
+    // A node that has stopped doing anything equals its operand's reference, which is taken.
+    std::optional<Match> equal = FindByValue(value, result, /*may_be_taken=*/!best);
+    return equal ? equal : best;
+  }
+
+  std::vector<std::pair<const Reference*, PairedBy>> Candidates(const Node& node, const Value* value,
+                                                                const Tensor& result) {
+    std::vector<std::pair<const Reference*, PairedBy>> candidates;
+    const auto offer = [&](const Reference* reference, PairedBy way) {
+      const bool is_new =
+          std::ranges::count(candidates, reference, [](const auto& c) { return c.first; }) == 0;
+      if (is_new && SameClass(*reference, result)) candidates.emplace_back(reference, way);
+    };
+    for (const Reference* reference : references_.Named(value->name)) offer(reference, PairedBy::kName);
+    const bool has_namesake = !candidates.empty();
+
+    const size_t position = std::ranges::find(node.results(), value) - node.results().begin();
+    const auto is_counterpart = [&](const Reference* reference) {
+      const Node& other = *reference->node();
+      return other.op().name() == node.op().name() && position < other.results().size() &&
+             other.result(position) == reference->value && !taken_.contains(reference);
+    };
+    if (!has_namesake && !node.origins.empty()) {
+      for (const Reference* reference : references_.OfNode(node.origins.front()->name)) {
+        if (is_counterpart(reference)) offer(reference, PairedBy::kName);
+      }
+    }
+    for (size_t i = 0; i < node.operands().size(); ++i) {
+      const Reference* read = LineageOf(node.operand(i)).reference;
+      if (read == nullptr) continue;
+      const bool recodes = i == 0 && OnlyRecodes(node);
+      if (recodes) offer(read, PairedBy::kStructure);
+      for (const Reference* reader : read->source->readers) {
+        // A quantiser's range may stand for a Relu that was removed.
+        const bool clips =
+            recodes && node.As<DequantizeLinear>() != nullptr && reader->node()->IsOneOf<Relu, Clip>();
+        if ((clips || is_counterpart(reader)) && reader->tensor.shape() == result.shape()) {
+          offer(reader, PairedBy::kStructure);
+        }
+      }
+    }
+    return candidates;
+  }
+
+  // From 0 to 1. It tells apart nodes that differ only in their weights.
+  static double OperandGap(const Node& node, const Reference& reference,
+                           const std::vector<Tensor>& operands) {
+    if (OnlyRecodes(node)) return 0;
+    if (reference.operands.size() != operands.size()) return 1;
+    double sum = 0;
+    for (size_t i = 0; i < operands.size(); ++i)
+      sum += std::min(OperandError(reference.operands[i], operands[i]), 1.0);
+    return sum / operands.size();
+  }
+
+  static double OperandError(const Tensor& expected, const Tensor& actual) {
+    if (!expected || !actual) return !expected && !actual ? 0 : INFINITY;
+    return MeasureDistance(expected, actual).error;
+  }
+
+  std::optional<Match> FindByValue(const Value* value, const Tensor& result, bool may_be_taken) const {
+    std::optional<Match> best;
+    for (const Reference* reference : references_.OfSize(result.size())) {
+      if (!SameClass(*reference, result) || (!may_be_taken && taken_.contains(reference)) ||
+          !MayBeWithin(reference->tensor, result, NoiseFor(result) * reference->peak)) {
+        continue;
+      }
+      const Distance distance = MeasureDistance(reference->tensor, result);
+      if (distance.error > NoiseFor(result) || (best && distance.error >= best->distance.error)) continue;
+      best = {value, reference, PairedBy::kValue, distance};
+      if (distance.error == 0) break;
+    }
+    return best;
+  }
+
+  // Notes what sets a node apart from its reference's. Returns false if it is the same computation on rounded
+  // operands, whose error, however large, is rounding that the node magnifies.
+  bool FindChange(Match& match, const std::vector<Tensor>& operands) const {
+    const Reference& reference = *match.reference;
+    const Node& node = *match.value->producer();
+    const Node* other = reference.node();
+    if (other == nullptr || OnlyRecodes(node) || !node.regions().empty()) return true;
+    if (other->op().name() != node.op().name()) {
+      match.change = Format("the first model has {} here", other->op().name());
+      return true;
+    }
+    if (const std::string name = ChangedAttribute(other->op(), node.op()); !name.empty()) {
+      match.change = Format("its attribute {} has changed", Quoted(name));
+      return true;
+    }
+    if (reference.operands.size() != operands.size()) return true;
+    bool changed = false;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const double error = OperandError(reference.operands[i], operands[i]);
+      if (error <= NoiseFor(operands[i]) / kNoisePerRounding) continue;
+      changed = true;
+      if (reference.weights[i].empty() || !match.weight.empty()) continue;
+      match.weight = reference.weights[i];
+      match.change = Format("the weight {} has changed", Quoted(match.weight));
+      if (std::isfinite(error)) match.change += Format(", by {}", ErrorAsPercent(error));
+    }
+    return changed;
+  }
+
+  void Judge(Match match, const std::vector<Tensor>& operands, Tensor& result, Lineage& lineage) {
+    const Tensor& expected = match.reference->tensor;
+    const bool differs = match.distance.error > NoiseFor(result);
+    // A likeness of values may be chance, so it changes nothing.
+    Tensor replacement = result;
+    if (match.paired_by != PairedBy::kValue && SameSizes(expected.shape(), result.shape())) {
+      replacement = InPlaceOf(expected, result);
+    }
+    const bool spoiled = differs && (!SameSizes(expected.shape(), result.shape()) ||
+                                     MeasureDistance(expected, replacement).error > NoiseFor(result));
+    match.mismatch = differs && !lineage.spoiled &&
+                     (FindChange(match, operands) || spoiled || std::isinf(match.distance.error));
+    if (match.mismatch) {
+      match.computed = result;
+      match.unpaired_before = lineage.unpaired;
+      for (const size_t earlier : lineage.mismatches) pairing_.matches[earlier].upsets_next = true;
+      lineage.mismatches = {pairing_.matches.size()};
+    } else if (!OnlyRecodes(*match.value->producer()) && !(lineage.spoiled && differs)) {
+      for (const size_t earlier : lineage.mismatches) {
+        Match& suspect = pairing_.matches[earlier];
+        suspect.only_layout |= suspect.distance.position < 0 && IsFloat(result.element());
+      }
+      lineage.mismatches.clear();
+    }
+    if (differs && lineage.spoiled) match.distance = {};  // Nothing tells its own share.
+    lineage.reference = match.reference;
+    lineage.spoiled = spoiled;
+    lineage.unpaired = 0;
+    if (match.paired_by != PairedBy::kValue) taken_.insert(match.reference);
+    result = std::move(replacement);
+    pairing_.matches.push_back(std::move(match));
+  }
+
+  const References& references_;
+  const ValueSet& barred_;
+  FlatView view_;
+  std::unordered_map<const Value*, const Reference*> outputs_;
+  std::unordered_map<const Value*, Lineage> lineages_;
+  std::unordered_set<const Reference*> taken_;
+  Pairing pairing_;
+};
+
+int64_t CountMismatches(const Pairing& pairing) {
+  return std::ranges::count(pairing.matches, true, &Match::mismatch);
+}
+
+}  // namespace
+
+Pairing PairTensors(const Session& session, const std::vector<Tensor>& inputs, const References& references,
+                    const PortReferences& ports) {
+  ValueSet barred;
+  // A reference that does not belong where it is put may stop the run. The last mismatch is then the suspect.
+  const auto run = [&] {
+    while (true) {
+      GuidedRun guided(session.model(), references, ports, barred);
+      try {
+        session.Observe(inputs, [&](const Node& node, int /*depth*/, const auto& operands, auto& results) {
+          guided.See(node, operands, results);
+        });
+        const size_t barred_before = barred.size();
+        for (const Match& match : guided.pairing().matches) {
+          if (match.only_layout) barred.insert(match.value);
+        }
+        if (barred.size() == barred_before) return std::move(guided.pairing());
+      } catch (const Error& error) {
+        const std::vector<Match>& matches = guided.pairing().matches;
+        const auto last =
+            std::find_if(matches.rbegin(), matches.rend(), [](const Match& m) { return m.mismatch; });
+        if (error.kind() == ErrorKind::kInternal || last == matches.rend() ||
+            !barred.insert(last->value).second)
+          throw;
+      }
+    }
+  };
+
+  // Two tensors may share a name or a place, and mean different things. Such a pair makes a second mismatch
+  // after it, and both go when it is dissolved. A true mismatch only moves on to the next pair.
+  Pairing pairing = run();
+  ValueSet tried;
+  for (int retry = 0; retry < kMostRetries; ++retry) {
+    const auto suspect = std::ranges::find_if(pairing.matches, [&](const Match& match) {
+      return match.upsets_next && !tried.contains(match.value);
+    });
+    if (suspect == pairing.matches.end()) break;
+    const Value* value = suspect->value;
+    tried.insert(value);
+    barred.insert(value);
+    Pairing without = run();
+    if (CountMismatches(without) + 2 <= CountMismatches(pairing)) {
+      pairing = std::move(without);
+    } else {
+      barred.erase(value);
+    }
+  }
+  return pairing;
+}
+
+}  // namespace tensorsan
