@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tools.outputs import Tensors
 
@@ -12,13 +13,21 @@ Inference = Callable[[], Tensors]
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-def load_onnxruntime(model: Path, feeds: Tensors, threads: int = 1) -> Inference:
+def onnxruntime_session(model: Path | bytes, threads: int = 1, *, quick: bool = False) -> Any:
+    """A `quick` one is for keeping by the hundred: it optimises nothing, and holds no memory between runs."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    options.log_severity_level = 4
+    if quick:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena = False
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def load_onnxruntime(model: Path, feeds: Tensors, threads: int = 1) -> Inference:
+    session = onnxruntime_session(model, threads)
     names = [output.name for output in session.get_outputs()]
     return lambda: dict(zip(names, session.run(names, feeds), strict=True))
 

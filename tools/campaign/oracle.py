@@ -1,0 +1,44 @@
+"""Decides, without tensorsan, whether a planted fault is real and harms an output."""
+
+import numpy as np
+
+from tools.campaign.faults import Fault, Proof
+from tools.campaign.subject import Edit
+from tools.outputs import relative_error
+from tools.stepwise import Rounding, Trace
+
+# Twice the default of `check --tolerance`, so that no verdict hangs on rounding.
+LEAST_HARM = 0.02
+
+
+def _is_finite(trace: Trace) -> bool:
+    return all(np.isfinite(output).all() for output in trace.outputs.values())
+
+
+def harm(actual: Trace, ideal: Trace) -> float:
+    """The largest change of an output, as a share of its largest magnitude; infinite for a NaN."""
+    return max(relative_error(actual.outputs[name], output) for name, output in ideal.outputs.items())
+
+
+def confirms(edit: Edit, fault: Fault) -> bool:
+    evaluator = edit.subject.evaluator
+    rounding = Rounding("fp16") if fault.proof is Proof.FP16 else None
+    actual = evaluator.run(edit.model, edit.feeds, rounding)
+    if fault.proof is Proof.REFUSAL or actual.refused:
+        return fault.proof is Proof.REFUSAL and actual.refused == fault.witness
+
+    if fault.ideal:
+        ideal = evaluator.run(edit.model, edit.feeds, substitutes={fault.witness: fault.ideal})
+        return not ideal.refused and _is_finite(ideal) and harm(actual, ideal) > LEAST_HARM
+
+    if fault.witness and actual.first_worse_than(edit.subject.healthy(rounding)) != fault.witness:
+        return False
+    if not _is_finite(actual) or fault.proof is Proof.NON_FINITE:
+        return not _is_finite(actual)
+    return harm(actual, evaluator.run(edit.model, edit.feeds, Rounding("fp16", bounded=False))) > LEAST_HARM
+
+
+def survives_fp16(edit: Edit) -> bool:
+    """If the healthy model does not, a planted fp16 fault need not be the first."""
+    bounded, unbounded = (edit.subject.healthy(Rounding("fp16", bounded)) for bounded in (True, False))
+    return harm(bounded, unbounded) < LEAST_HARM
