@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "cli/job.h"
 #include "formats/arrays/array_folder.h"
 #include "report/html_report.h"

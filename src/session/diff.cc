@@ -179,7 +179,8 @@ class Comparer {
       const auto same = std::ranges::find_if(causes, [&](const Cause& cause) {
         const Match& first = *cause.matches.front();
         return first.value->producer() == match->value->producer() ||
-               (!match->weight.empty() && first.weight == match->weight);
+               (!match->weight.empty() &&
+                (first.weight == match->weight || first.own_weight == match->own_weight));
       });
       (same != causes.end() ? *same : causes.emplace_back()).matches.push_back(match);
     }

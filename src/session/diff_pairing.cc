@@ -6,6 +6,10 @@
 #include <set>
 
 #include "ops/activation.h"
+#include "ops/arithmetic.h"
+#include "ops/convolution.h"
+#include "ops/matmul.h"
+#include "ops/normalization.h"
 #include "ops/quantization.h"
 
 namespace tensorsan {
@@ -40,6 +44,22 @@ std::string ChangedAttribute(const Op& before, const Op& after) {
     }
   }
   return {};
+}
+
+// The result of a scale or shift that follows a layer in the first model, and not after `value`. An optimiser
+// may have folded it into the layer's weights.
+const Reference* FoldedInto(const Reference& layer, const Value& value) {
+  if (layer.readers.size() != 1 || !value.producer()->IsOneOf<Conv, ConvTranspose, Gemm, MatMul>())
+    return nullptr;
+  const Reference* next = layer.readers.front();
+  const Node& node = *next->node();
+  const auto is_alike = [&](const Use& use) {
+    return use.user->op() && use.user->op().name() == node.op().name();
+  };
+  const bool folds = node.IsOneOf<Add, BatchNormalization, Mul>() &&
+                     next->tensor.shape() == layer.tensor.shape() &&
+                     std::ranges::none_of(value.uses(), is_alike);
+  return folds ? next : nullptr;
 }
 
 class GuidedRun {
@@ -167,6 +187,9 @@ class GuidedRun {
             recodes && node.As<DequantizeLinear>() != nullptr && reader->node()->IsOneOf<Relu, Clip>();
         if ((clips || is_counterpart(reader)) && reader->tensor.shape() == result.shape()) {
           offer(reader, PairedBy::kStructure);
+          for (const Reference* end = reader; (end = FoldedInto(*end, *value)) != nullptr;) {
+            offer(end, PairedBy::kStructure);
+          }
         }
       }
     }
@@ -177,6 +200,8 @@ class GuidedRun {
   static double OperandGap(const Node& node, const Reference& reference,
                            const std::vector<Tensor>& operands) {
     if (OnlyRecodes(node)) return 0;
+    if (reference.node()->op().name() != node.op().name())
+      return 0.5;  // Folding has changed the weights anyway.
     if (reference.operands.size() != operands.size()) return 1;
     double sum = 0;
     for (size_t i = 0; i < operands.size(); ++i)
@@ -227,6 +252,7 @@ class GuidedRun {
       changed = true;
       if (reference.weights[i].empty() || !match.weight.empty()) continue;
       match.weight = reference.weights[i];
+      match.own_weight = view_.Resolve(node.operand(i));
       match.change = Format("the weight {} has changed", Quoted(match.weight));
       if (std::isfinite(error)) match.change += Format(", by {}", ErrorAsPercent(error));
     }

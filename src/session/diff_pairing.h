@@ -19,11 +19,12 @@ struct Match {
 
   // Only for a mismatch.
   Tensor computed;
-  int unpaired_before = 0;   // Nodes since the last pair, which may be the true cause.
-  bool upsets_next = false;  // Whether one of the next pairs is a mismatch too.
-  bool only_layout = false;  // Whether its shape differs, and yet a later pair agrees.
-  std::string change;        // How its node differs from the reference's, if that is plain to see.
-  std::string weight;        // The one that changed.
+  int unpaired_before = 0;            // Nodes since the last pair, which may be the true cause.
+  bool upsets_next = false;           // Whether one of the next pairs is a mismatch too.
+  bool only_layout = false;           // Whether its shape differs, and yet a later pair agrees.
+  std::string change;                 // How its node differs from the reference's, if that is plain to see.
+  std::string weight;                 // The one that changed, by the first model's name for it,
+  const Value* own_weight = nullptr;  // and in this model, which may have merged equal ones.
 };
 
 // The references of a model's inputs and outputs. Any may be null.

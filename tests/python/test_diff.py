@@ -117,6 +117,17 @@ def test_a_shared_name_that_means_something_else(tensorsan):
     assert Diff(tensorsan, scaled_twice(2, 3), scaled_twice(3, 2)).found == []
 
 
+def test_changed_weight_of_a_folded_and_renamed_layer(tensorsan):
+    def layer(nodes, **weights):
+        tail = [node("Tanh", ["h"], ["t"]), node("Add", ["t", "x"], ["y"])]
+        return model(nodes + tail, [port("x", [4, 16])], weights=[weight(*item) for item in weights.items()])
+
+    product = [node("MatMul", ["x", "w"], ["p"]), node("Mul", ["p", "scale"], ["h"])]
+    original = layer(product, w=WEIGHTS["wq"], scale=np.float32(3))
+    folded = layer([node("MatMul", ["x", "w"], ["h"], name="folded")], w=3 * nudged("wq", 1)["wq"])
+    assert Diff(tensorsan, original, renamed(folded)).found == [("error", "other/folded")]
+
+
 def test_overflow_in_a_converted_model(tensorsan):
     nodes = [
         node("Mul", ["x", "x"], ["square"], name="square"),

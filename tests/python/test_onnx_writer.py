@@ -114,7 +114,7 @@ def test_lowest_opset(tmp_path, made, dtype, opset):
 
 
 def test_awkward_names_and_outputs(tmp_path):
-    """Branches reuse names and hand back outer values; outputs are an input, a weight, and one value twice."""
+    """Branches reuse names and yield outer values; outputs are an input, a weight, and one value twice."""
     branch = graph([node("Neg", ["x"], ["t"], name="same")], outputs=["t", "t"])
     other = graph([node("Abs", ["x"], ["t"], name="same")], outputs=["t", "x"])
     nodes = [
