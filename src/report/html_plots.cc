@@ -48,7 +48,8 @@ double Quantile(const Layer& layer, double share) {
   double rest = 0;
   for (const auto& [exponent, count] : layer.bins) rest += share * static_cast<double>(count);
   for (const auto& [exponent, count] : layer.bins) {
-    if ((rest -= static_cast<double>(count)) <= 0) return exponent;
+    rest -= static_cast<double>(count);
+    if (rest <= 0) return exponent;
   }
   return layer.bins.rbegin()->first;
 }

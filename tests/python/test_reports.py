@@ -215,7 +215,8 @@ MEASURE = """<iframe src="report.html" width="{width}" height="900" onload="
   const box = (element) => element.getBoundingClientRect();
   document.title = encodeURIComponent(JSON.stringify({{
     sideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
-    clipped: all('svg text').filter((t) => !inside(box(t), box(t.closest('.box, svg')))).map((t) => t.textContent),
+    clipped: all('svg text').filter((t) => !inside(box(t), box(t.closest('.box, svg'))))
+      .map((t) => t.textContent),
     flat: all('section > * > svg, [open] svg').filter((svg) => box(svg).height < 40).length,
     background: contentWindow.getComputedStyle(page.body).backgroundColor,
   }}))"></iframe>"""
