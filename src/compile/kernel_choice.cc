@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/normalization.h"
+
 namespace tensorsan {
 namespace {
 
@@ -35,6 +37,8 @@ std::optional<KernelChoice> ChooseKernel(std::span<const Part> parts, Target& ta
   // Joining an empty cache to new rows is common, and a copy can skip it.
   if (parts.size() == 1 && first.node->op().info().flow == Flow::kMove)
     return ChooseMovement(first, target.isa());
+  const auto is_softmax = [](const Part& part) { return part.node->As<Softmax>() != nullptr; };
+  if (parts.size() > 1 && std::ranges::any_of(parts, is_softmax)) return ChooseAttention(parts, target.isa());
   for (const Part& part : parts) {
     if (!IsAllFloat32(part) || IsEmpty(part.operands[0].type)) return std::nullopt;
   }

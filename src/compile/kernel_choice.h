@@ -51,6 +51,7 @@ std::optional<KernelChoice> ChooseKernel(std::span<const Part> parts, Target& ta
 // The families that ChooseKernel asks. Each may count on tensors that are not empty.
 std::optional<KernelChoice> ChooseProduct(std::span<const Part> parts, Target& target,
                                           kernels::Workers& workers);
+std::optional<KernelChoice> ChooseAttention(std::span<const Part> parts, kernels::Isa isa);
 std::optional<KernelChoice> ChooseElementwise(std::span<const Part> parts, kernels::Isa isa);
 std::optional<KernelChoice> ChooseReduction(const Part& part, kernels::Isa isa);
 std::optional<KernelChoice> ChooseMovement(const Part& part, kernels::Isa isa);

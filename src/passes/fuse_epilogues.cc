@@ -1,12 +1,11 @@
 #include <algorithm>
 #include <map>
-#include <unordered_map>
 
-#include "ir/rewriter.h"
 #include "ops/control_flow.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "passes/fusion.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -65,28 +64,6 @@ std::vector<Node*> GroupBefore(Node& root, const std::vector<size_t>& positions)
   return {instructions.rbegin(), instructions.rend() - 1};
 }
 
-void Fuse(Graph& graph, Node& root, std::vector<Node*> group) {
-  Patch patch(graph, root, group);
-  group.push_back(&root);
-  Regions regions;
-  Graph& region = *regions.emplace_back(std::make_unique<Graph>());
-  Values captured;
-  std::unordered_map<const Value*, Value*> inner = {{nullptr, nullptr}};
-  for (const Node* node : group) {
-    Values operands;
-    for (Value* operand : node->operands()) {
-      if (!inner.contains(operand)) {
-        inner[operand] = region.AddCapture(operand->name, operand->type);
-        captured.push_back(operand);
-      }
-      operands.push_back(inner[operand]);
-    }
-    inner[node->result()] = region.InsertCopy(nullptr, *node, operands)->result();
-  }
-  region.SetOutputs({inner[root.result()]});
-  patch.Commit(patch.MakeNode(Fused{}, captured, 1, std::move(regions))->result());
-}
-
 }  // namespace
 
 void FuseEpilogues(Graph& graph) {
@@ -98,7 +75,7 @@ void FuseEpilogues(Graph& graph) {
     for (const auto& region : (*node)->regions()) FuseEpilogues(*region);
     if (!IsInstruction(**node)) continue;
     std::vector<Node*> group = GroupBefore(**node, positions);
-    if (!group.empty()) Fuse(graph, **node, std::move(group));
+    if (!group.empty()) FuseNodes(graph, **node, std::move(group));
   }
 }
 

@@ -24,8 +24,12 @@ void MergeDuplicates(Graph& graph);
 // Folds a batch norm into the convolution before it, or else turns it into a scale and a shift.
 void FoldBatchNorm(Graph& graph);
 
+// Folds a constant scale or shift for each channel into the convolution before it.
+void FoldAffine(Graph& graph);
+
 void FuseLayerNorm(Graph& graph);
 void FuseGelu(Graph& graph);
+void FuseHardSwish(Graph& graph);
 
 // Computes products of 16-bit floats in float32, where the kernels are, and rounds their results.
 void WidenProducts(Graph& graph);
@@ -41,6 +45,9 @@ void SinkTransposes(Graph& graph);
 
 // Lets a MatMul read its right operand transposed.
 void AbsorbTransposes(Graph& graph);
+
+// Gathers two products, the softmax between them, and their transposes, scales and mask into a Fused region.
+void FuseAttention(Graph& graph);
 
 // Gathers element-wise float32 nodes, and one product that feeds them, into Fused regions.
 inline constexpr size_t kMostEpilogueNodes = 15;

@@ -23,15 +23,19 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"remove-identities", RemoveIdentities, kOptional},
     {"merge-duplicates", MergeDuplicates, kOptional},
     {"fold-batch-norm", FoldBatchNorm, kOptional},
+    {"fold-constants", FoldConstants, kOptional},
+    {"fold-affine", FoldAffine, kOptional},
     {"widen-products", WidenProducts, kRequired},
     {"expand-operators", ExpandOperators, kRequired},
     {"fuse-layer-norm", FuseLayerNorm, kOptional},
     {"fuse-gelu", FuseGelu, kOptional},
+    {"fuse-hard-swish", FuseHardSwish, kOptional},
     {"choose-layout", ChooseLayout, kRequired},
     {"sink-transposes", SinkTransposes, kOptional},
     {"absorb-transposes", AbsorbTransposes, kOptional},
     {"fold-constants", FoldConstants, kOptional},
     {"merge-duplicates", MergeDuplicates, kOptional},
+    {"fuse-attention", FuseAttention, kOptional},
     {"fuse-epilogues", FuseEpilogues, kOptional},
 });
 
@@ -52,7 +56,9 @@ static_assert(RunsBefore("widen-products", "expand-operators"), "only a float32 
 static_assert(RunsBefore("expand-operators", "fuse-gelu"), "the patterns know a power only as a product");
 static_assert(RunsBefore("choose-layout", "sink-transposes"), "it leaves two transposes round each node");
 static_assert(RunsBefore("sink-transposes", "fold-constants"), "it transposes constants");
-static_assert(kPipeline.back().name == "fuse-epilogues", "no other pass looks through a Fused");
+static_assert(RunsBefore("fuse-attention", "fuse-epilogues"),
+              "an epilogue would swallow the scale and the mask");
+static_assert(kPipeline.back().name == "fuse-epilogues", "only the fusing passes leave a Fused alone");
 
 bool VerifiesEachPass() {
   static const char* const setting = std::getenv("TENSORSAN_VERIFY");

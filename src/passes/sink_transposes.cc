@@ -122,6 +122,23 @@ Values SinkShape(Patch& patch, const ShapeOf& op, const Transposed& data) {
   return {patch.Make(Gather{}, {patch.Make(ShapeOf{}, {data.source}), patch.MakeIntegers(axes)})};
 }
 
+// PyTorch transposes a stack of matrices by joining its batch axes, and splitting them again afterwards.
+Values SkipBatchViews(Patch& patch, const Node& split, const Transposed& stack) {
+  const Node* join = stack.source->ProducerIf<Reshape>();
+  if (join == nullptr || stack.order != Order{0, 2, 1} || !join->operand(0)->type.shape) return {};
+  Dims dims = join->operand(0)->type.dims();
+  const Dims& joined = stack.source->type.dims();
+  if (dims.size() < 2 || !std::equal(joined.begin() + 1, joined.end(), dims.end() - 2)) return {};
+  Order order = AllAxes(std::ssize(dims));
+  std::iter_swap(order.end() - 2, order.end() - 1);
+  std::iter_swap(dims.end() - 2, dims.end() - 1);
+  if (split.result()->type.dims() != dims) return {};
+  if (const std::optional<Transposed> inner = AsTransposed(join->operand(0))) {
+    return {MakeTranspose(patch, inner->source, Through(inner->order, order))};
+  }
+  return {MakeTranspose(patch, join->operand(0), order)};
+}
+
 Values Sunk(Patch& patch, const Node& node) {
   if (node.op().info().flow == Flow::kElementwise) return SinkElementwise(patch, node);
   const std::optional<Transposed> data = AsTransposed(node.operand(0));
@@ -132,6 +149,7 @@ Values Sunk(Patch& patch, const Node& node) {
   if (!data) return {};
   Values operands = node.operands();
   operands[0] = data->source;
+  if (node.As<Reshape>() != nullptr) return SkipBatchViews(patch, node, *data);
   if (node.As<Concat>() != nullptr) return SinkConcat(patch, node, data->order);
   if (node.IsOneOf<Pad, Slice>()) return SinkWithAxesOperand(patch, node, *data);
   if (const auto* op = AsReduce(node)) return SinkReduce(patch, node, *op, *data);

@@ -26,7 +26,7 @@ class Programs : public ::testing::Test {
   // Compares a program with the reference at several sizes, and returns the kernels of the last run.
   std::string KernelsOf(const std::string& text, std::initializer_list<int64_t> sizes = {2, 5, 2}) {
     const std::unique_ptr<Graph> graph = Parse(text);
-    const Program program(graph->Clone(), BestIsa(), Fidelity::kFast);
+    const Program program(graph->Clone(), isa_, Fidelity::kFast);
     Profile profile;
     context_.profile = &profile;
     for (const int64_t size : sizes) {
@@ -38,6 +38,7 @@ class Programs : public ::testing::Test {
     return Join(profile, " ", [](const StepTime& step) { return step.kernel; });
   }
 
+  kernels::Isa isa_ = BestIsa();
   std::mt19937 random_{7};
   ThreadPool pool_{2};
   RunContext context_{pool_};
@@ -97,6 +98,32 @@ TEST_F(Programs, RoundingMatchesTheNarrowTypesOwnOnEveryInstructionSet) {
         EXPECT_EQ(context_.Peak(1), last == 1 ? 65519.996F : -last);
       }
     }
+  }
+}
+
+TEST_F(Programs, AttentionIsOneKernelAtAwkwardSizes) {
+  const auto attention = [](int queries, int keys, int depth, const char* mask) {
+    return Format(
+        R"(graph(%q: f32[n, {0}, 3, {2}], %k: f32[n, {1}, 3, {2}], %v: f32[1, {1}, 5], %keep: bool[{3}]) {{
+      %half = Constant f32[] 0.5  %zero = Constant f32[] 0.0  %never = Constant f32[] -inf
+      %mask = Where(%keep, %zero, %never)
+      %qt = Transpose(%q) {{perm = [0, 2, 1, 3]}}  %kt = Transpose(%k) {{perm = [0, 2, 3, 1]}}
+      %qs = Mul(%half, %qt)  %ks = Mul(%kt, %half)  %s = MatMul(%qs, %ks)  %d = Div(%s, %half)  %m = Add(%d, %mask)
+      %p = Softmax(%m)  %bad = IsNaN(%p)  %w = Where(%bad, %zero, %p)  %o = MatMul(%w, %v)
+      %y = Transpose(%o) {{perm = [0, 2, 1, 3]}}  return %y }})",
+        queries, keys, depth, mask);
+  };
+  for (const kernels::Isa isa : kernels::AvailableIsas()) {
+    isa_ = isa;
+    EXPECT_EQ(KernelsOf(attention(31, 2, 7, "31, 2")), "reference attention");  // Some rows are all masked.
+    EXPECT_EQ(KernelsOf(attention(53, 70, 17, "n, 1, 1, 70"), {1}), "reference attention");
+    EXPECT_EQ(KernelsOf(attention(5, 1, 1, "1"), {2}), "reference attention");
+    EXPECT_EQ(KernelsOf(attention(7, 1900, 64, "1900"), {1}),
+              "reference attention");  // Too many keys to pack at once.
+  }
+  for (const std::string& text :
+       {attention(1, 9, 4, "9"), attention(8, 9, 4, "8, 1"), attention(8, 0, 4, "0")}) {
+    EXPECT_EQ(KernelsOf(text, {2, 0, 1}).find("attention"), std::string::npos);
   }
 }
 
