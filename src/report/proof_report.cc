@@ -24,11 +24,13 @@ std::string OpenNodes(const Proof& proof) {
   for (const NodeProof& node : proof.nodes) {
     if (node.verdict != Verdict::kOpen || rows.size() == kMostListed) continue;
     const Origin& origin = *node.origin;
+    // Adding zero drops the sign of a zero.
     rows.push_back({origin.name,
                     origin.kind == Origin::Kind::kNode    ? origin.op
                     : origin.kind == Origin::Kind::kInput ? "input"
                                                           : "weight",
-                    node.reason, Format("from {:.6g} to {:.6g}", node.bounds.low, node.bounds.high),
+                    node.reason,
+                    Format("from {:.6g} to {:.6g}", node.bounds.low + 0.0, node.bounds.high + 0.0),
                     origin.source});
   }
   return FormatTable(rows, "<<<<<", "    ");

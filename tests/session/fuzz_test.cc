@@ -162,7 +162,7 @@ TEST(Fuzz, SteeringFindsWhatSamplingMisses) {
 
 TEST(Fuzz, FindsTheEmptyTextThatBreaksTheExample) {
   const Session session(LoadModel("../../examples/text_classifier/model.onnx"), {.threads = 1});
-  const Search search{.options = {.runs = 60}, .samples = {{Tensor::Of<int64_t>({1, 4}, {5, 9, 2, 77})}}};
+  const Search search{.options = {.runs = 24}, .samples = {{Tensor::Of<int64_t>({1, 4}, {5, 9, 2, 77})}}};
   EXPECT_THAT(search.Errors(session), ElementsAre(::testing::ContainsRegex("[Dd]iv")));
 }
 

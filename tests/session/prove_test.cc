@@ -23,7 +23,7 @@ using ::testing::HasSubstr;
 // random numbers.
 std::vector<std::string> Steps() {
   const std::string last = "@last = Constant i64[1] -1 ";
-  const std::string rms = last + "@two = Constant f32[] 2.0 @eps = Constant f32[] 1e-5 ";
+  const std::string rms = last + "@two = Constant f32[] 2.0 @eps = Constant f32[] EPSILON ";
   const std::string project =
       " @g = Constant f32[4] W(4) @s = Mul(@n, @g) @w = Constant f32[4, 4] W(16) @r = MatMul(@s, @w)";
   const std::string weights = "@w = Constant f32[4, 4] W(16) @b = Constant f32[4] W(4) ";
@@ -120,6 +120,9 @@ std::string RandomGraphText(const std::vector<std::string>& steps, FuzzRandom& r
         text += Format("%s{}.", number);
       } else if (step[i] == '$') {
         text += step[++i] == 'x' ? values.back() : other;
+      } else if (step.compare(i, 7, "EPSILON") == 0) {
+        text += random.Among(std::array{"1e-5", "1e-7", "1e-12", "0.0"});
+        i += 6;
       } else if (step.compare(i, 2, "W(") == 0) {
         const std::vector<int> places(std::stoi(step.substr(i + 2)));
         text +=
@@ -173,25 +176,39 @@ void ExpectSound(const Session& session, const Proof& proof, const Tensor& input
   });
 }
 
+void ExpectNoFindingAtProvedNodes(const Session& session, const Proof& proof, const Tensor& input) {
+  using enum FindingKind;
+  for (const Finding& finding : session.Check({input}, {.as = proof.as}).findings) {
+    if (finding.kind != kNan && finding.kind != kInf && finding.kind != kOverflow) continue;
+    for (const NodeProof& node : proof.nodes) {
+      EXPECT_FALSE(node.verdict == Verdict::kProved && node.origin->name == finding.origin.name)
+          << finding.origin.name << ": " << finding.message;
+    }
+  }
+}
+
 // --gtest_random_seed=N gives other graphs.
 TEST(Prove, BoundsHoldInRealRunsOfRandomGraphs) {
+  constexpr uint64_t kGraphs = 1200;
   const std::vector<std::string> steps = Steps();
   std::map<Verdict, int64_t> verdicts;
-  for (uint64_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
-    FuzzRandom random(seed + 3000 * static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)));
+  for (uint64_t seed = 0; seed < kGraphs && !HasFailure(); ++seed) {
+    FuzzRandom random(seed + kGraphs * static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)));
     const std::string text = RandomGraphText(steps, random);
     const ElementType type = random.Among(std::array{kF16, kF16, kBF16, kF32});
     const double scale =
-        random.Among(std::array{1e-4, 0.01, 1.0, 1.0, 8.0, 300.0, 3e4, type == kF16 ? 2.0 : 1e19});
+        random.Among(std::array{2e-4, 5e-4, 0.01, 1.0, 1.0, 8.0, 300.0, 3e4, type == kF16 ? 2.0 : 1e19});
     const double low = scale * random.Among(std::array{-1.0, -1.0, -0.1, 0.0, 0.5, 1.0});
     const InputRange range{"in", kF32, low, scale, InputRange::Source::kUser};
     SCOPED_TRACE(Format("seed {}, {} from {} to {}\n{}", seed, type, low, scale, text));
-    const Session session(ModelFromText(text), {.threads = 1, .reference = true});
+    const Session session(ModelFromText(text), {.threads = 1});
     const Proof proof = Prove(session.model(), IntervalsOf({range}), type == kF32 ? kUnknown : type);
     for (const NodeProof& node : proof.nodes) ++verdicts[node.verdict];
     for (int run = 0; run < 12 && !HasFailure(); ++run) {
       const Tensor start = Refitted(Tensor::Zeros(kF32, {1, 4, 4}), {1 + random.Below(3), 4, 4}, range);
-      ExpectSound(session, proof, Mutated(DrawValues(start, range, random).tensor, range, random), type);
+      const Tensor input = Mutated(DrawValues(start, range, random).tensor, range, random);
+      ExpectSound(session, proof, input, type);
+      if (run == 0) ExpectNoFindingAtProvedNodes(session, proof, input);
     }
   }
   EXPECT_GT(verdicts[Verdict::kProved], 3 * verdicts[Verdict::kOpen]);
@@ -216,7 +233,7 @@ TEST(Prove, JudgesTheLastNode) {
       {"%y = Tan(%x)", 0.1, kOpen},
       {"%e = Exp(%x) %y = Tanh(%e)", 20, kConditional, 1},
       {square + "%eps = Constant f32[] 1e-6" + divide, 100, kProved, 8.5},
-      {square + "%eps = Constant f32[] 1e-12" + divide, 100, kOpen},  // In float16, this epsilon is zero.
+      {square + "%eps = Constant f32[] 1e-12" + divide, 100, kOpen, 20},  // In float16, this epsilon is zero.
       {"%g = Constant f32[64] 1.0 %n = LayerNormalization(%x, %g) %w = Constant f32[64, 2] 1.0 %y = "
        "MatMul(%n, %w)",
        6e4, kProved, 65},

@@ -35,6 +35,7 @@ struct NormStep {
   int64_t x = 0;  // Its Bounds::identity.
   double factor = 1;
   double deficit = 0;
+  double least = 0;  // v is zero, or at least this.
 };
 
 // What holds for a tensor in every run.

@@ -14,13 +14,13 @@ constexpr Interval kZero{0, 0};
 
 // Rounding is monotonic, so a sum of terms that share a sign keeps it.
 Interval SumOf(const Interval& x, const ReducedSpan& span) {
-  if (x.magnitude() * span.terms > kSafeInFloat32) return Interval::Anything();
+  if (x.magnitude() * span.terms > kSafeInFloat32) return {};
   return Widened(x * Interval{span.known ? span.terms : 1, std::max(span.terms, span.known ? 0.0 : 1.0)},
                  SumError(span.terms));
 }
 
 Interval MeanOf(const Interval& x, double terms) {
-  return x.magnitude() * terms > kSafeInFloat32 ? Interval::Anything() : Widened(x, SumError(terms));
+  return x.magnitude() * terms > kSafeInFloat32 ? Interval() : Widened(x, SumError(terms));
 }
 
 Interval LogOf(const Interval& x) {
@@ -39,7 +39,7 @@ Interval Reduced(ReduceKind kind, const Interval& x, const ReducedSpan& span, bo
   if (kind == kSumSquare) return squares();
   if (kind == kLogSum) return LogOf(sum(x));
   if (kind == kL2)
-    return squares().nan ? squares() : Interval{std::sqrt(squares().low), std::sqrt(squares().high)};
+    return !squares().bounded() ? squares() : Interval{std::sqrt(squares().low), std::sqrt(squares().high)};
   if (kind == kProd)
     return Widened(Interval::Around(std::pow(std::max(x.magnitude(), 1.0), span.terms)),
                    SumError(span.terms));
@@ -55,6 +55,8 @@ bool TryReduce(const Node& node, const OperandBounds& in, std::optional<Bounds>&
   const T* reduce = node.As<T>();
   if (reduce == nullptr) return false;
   const ReducedSpan span = SpanOfReduction(node, *reduce, in);
+  // An integer mean is wrong if its sum wraps.
+  if (!IsFloat(in[0].element) && in[0].hull().magnitude() * span.terms > 0x1p62) return false;
   const bool may_be_empty = span.terms == 0 || (in[0].may_be_empty && !span.known);
   const Bounds x = span.keeps_lanes ? in[0] : Bounds::Of(in[0].hull());
   out = x.Map([&](const Interval& lane) { return Reduced(T::kKind, lane, span, may_be_empty); });
@@ -97,11 +99,13 @@ std::optional<Bounds> Pooled(const Node& node, const Bounds& data) {
   }
   const TensorType& type = node.operand(0)->type;
   double terms = kMostOpenTerms;
+  bool may_be_empty = data.may_be_empty;
   if (type.shape && type.rank() >= 2) {
     const Dim positions = Product({type.dims().begin() + 2, type.dims().end()});
     if (positions.is_constant()) terms = static_cast<double>(positions.constant());
+    may_be_empty &= !positions.is_constant() || terms == 0;
   }
-  if (data.may_be_empty) return Bounds::Of(Interval::Anything());
+  if (may_be_empty) return Bounds::Of(Interval::Anything());
   return x.Map([&](const Interval& lane) { return MeanOf(lane, terms); });
 }
 

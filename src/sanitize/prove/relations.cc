@@ -17,24 +17,35 @@ constexpr double kNearlyOne = 1 - 0x1p-16;
 
 bool IsAt(const Bounds& value, Stage stage) { return value.norm_step && value.norm_step->stage == stage; }
 
-// The step without its deficit, which a value that stays above zero makes up for.
+double LeastPositive(ElementType type) {
+  return type == ElementType::kF16 ? 0x1p-24 : std::numeric_limits<double>::denorm_min();
+}
+
+// The step without its deficit, which a value above zero makes up for. It is for a divisor: where that is
+// zero, the node fails, and nothing is claimed.
 std::optional<NormStep> Settled(const Bounds& value) {
+  if (value.hull().low < 0) return std::nullopt;
   NormStep step = *value.norm_step;
-  if (step.deficit > 0) {
-    const double least = value.hull().low;
-    if (least <= 0) return std::nullopt;
-    step.factor /= 1 + step.deficit / least;
-  }
+  step.factor /= 1 + step.deficit / std::max({value.hull().low, step.least, LeastPositive(value.element)});
   step.deficit = 0;
   return step;
 }
 
-std::optional<NormStep> Advanced(const Bounds& value, Stage from, Stage to) {
-  if (!IsAt(value, from) || value.hull().low < 0) return std::nullopt;
-  std::optional<NormStep> step = Settled(value);
+std::optional<NormStep> Rooted(const Bounds& square) {
+  if (!IsAt(square, Stage::kSquare) || square.hull().low < 0) return std::nullopt;
+  NormStep step = square.hull().low > 0 ? *Settled(square) : *square.norm_step;
+  step.stage = Stage::kRoot;
+  step.factor = std::sqrt(step.factor) * kNearlyOne;
+  step.deficit = std::sqrt(step.deficit);
+  step.least = std::sqrt(LeastPositive(square.element)) * 0.99;
+  return step;
+}
+
+std::optional<NormStep> Inverted(const Bounds& value, Stage from) {
+  std::optional<NormStep> step = IsAt(value, from) ? Settled(value) : std::nullopt;
   if (!step) return step;
   step->factor = (from == Stage::kSquare ? std::sqrt(step->factor) : step->factor) * kNearlyOne;
-  step->stage = to;
+  step->stage = Stage::kInverse;
   return step;
 }
 
@@ -56,11 +67,10 @@ std::optional<NormStep> NextStep(const Node& node, const OperandBounds& in) {
   };
   if (is_power(2) || (node.As<Mul>() != nullptr && x.identity == in[1].identity))
     return NormStep{.x = x.identity};
-  if (node.As<Sqrt>() != nullptr || is_power(0.5)) return Advanced(x, Stage::kSquare, Stage::kRoot);
-  if (is_power(-0.5)) return Advanced(x, Stage::kSquare, Stage::kInverse);
-  if (node.As<Reciprocal>() != nullptr) return Advanced(x, Stage::kRoot, Stage::kInverse);
-  if (node.As<Div>() != nullptr && x.hull() == Interval::Point(1))
-    return Advanced(in[1], Stage::kRoot, Stage::kInverse);
+  if (node.As<Sqrt>() != nullptr || is_power(0.5)) return Rooted(x);
+  if (is_power(-0.5)) return Inverted(x, Stage::kSquare);
+  if (node.As<Reciprocal>() != nullptr) return Inverted(x, Stage::kRoot);
+  if (node.As<Div>() != nullptr && x.hull() == Interval::Point(1)) return Inverted(in[1], Stage::kRoot);
   if (const auto* reduce = node.As<ReduceL2>()) {
     // Squares that are lost to underflow inside it are worth less than this.
     return Summed(node, *reduce, in, {.stage = Stage::kRoot, .x = x.identity, .deficit = 0x1p-63}, false);
@@ -76,6 +86,7 @@ std::optional<NormStep> NextStep(const Node& node, const OperandBounds& in) {
   for (size_t i = 0; i < (node.As<Clip>() != nullptr ? 1 : in.size()); ++i) {
     if (!in[i].norm_step || IsAt(in[i], Stage::kInverse) || in[i].norm_step->span == Span::kElement) continue;
     NormStep step = *in[i].norm_step;
+    step.least = 0;
     if (!floors) step.deficit = std::max(step.deficit - in[1 - i].hull().low, 0.0);
     return step;
   }
@@ -87,7 +98,7 @@ std::optional<NormStep> FinalStep(const Node& node, const OperandBounds& in) {
   const auto joins = [&](size_t x, Stage stage) {
     return IsAt(in[1 - x], stage) && in[1 - x].norm_step->x == in[x].identity;
   };
-  if (node.As<Div>() != nullptr && joins(0, Stage::kRoot) && in[1].hull().low > 0) return Settled(in[1]);
+  if (node.As<Div>() != nullptr && joins(0, Stage::kRoot)) return Settled(in[1]);
   if (node.As<Mul>() == nullptr) return std::nullopt;
   if (joins(0, Stage::kInverse)) return in[1].norm_step;
   return joins(1, Stage::kInverse) ? in[0].norm_step : std::nullopt;
@@ -127,7 +138,8 @@ Bounds Shifted(const Bounds& x, const Bounds& term) {
 }
 
 void Relate(const Node& node, const OperandBounds& in, Bounds& out) {
-  if (in.empty() || !IsFloat(in[0].element) || out.hull().nan) return;
+  if (in.empty() || !IsFloat(in[0].element)) return;
+  if (node.IsOneOf<Div, Reciprocal>() && in.back().hull().Contains(0)) out.doubt = "may divide by zero";
   const std::optional<NormStep> last = FinalStep(node, in);
   if (!last || !(last->factor > 0)) {
     if (!out.norm_step) out.norm_step = NextStep(node, in);
