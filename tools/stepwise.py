@@ -22,7 +22,7 @@ Visitor = Callable[[NodeProto, list[Array], list[Array]], None]  # Takes its ope
 
 @dataclass(frozen=True)
 class Rounding:
-    """To `type`, kept in float32. If not `bounded`, only the mantissa is rounded: nothing leaves the range."""
+    """To `type`, kept in float32. If not `bounded`, only the mantissa is rounded, so nothing overflows."""
 
     type: str
     bounded: bool = True
@@ -30,7 +30,7 @@ class Rounding:
     def __call__(self, x: Array, *, clamp: bool = False) -> Array:
         if x.dtype != np.float32:
             return x
-        info = ml_dtypes.finfo(_TYPES[self.type])
+        info = ml_dtypes.finfo(_TYPES[self.type])  # type: ignore[no-untyped-call]
         with np.errstate(all="ignore"):
             if not self.bounded:
                 scaled = x * np.float32(2 ** (23 - info.nmant) + 1)  # Veltkamp's splitting.
@@ -152,7 +152,9 @@ class Evaluator:
                 helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), None)
                 for name, x in feeds.items()
             ]
-            graph = helper.make_graph([alone], "node", typed, [onnx.ValueInfoProto(name=n) for n in alone.output])
+            graph = helper.make_graph(
+                [alone], "node", typed, [onnx.ValueInfoProto(name=n) for n in alone.output]
+            )
             single = helper.make_model(graph, opset_imports=opsets, ir_version=model.ir_version)
             self._sessions[key] = onnxruntime_session(single.SerializeToString(), quick=True)
         try:

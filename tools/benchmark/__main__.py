@@ -7,6 +7,7 @@ import re
 import sys
 from pathlib import Path
 
+from tools.benchmark import overhead
 from tools.benchmark.engines import ENGINES, TENSORSAN, EngineError, Job
 from tools.benchmark.measure import measure
 from tools.benchmark.table import render
@@ -25,7 +26,8 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark.sh", description=__doc__)
     add = parser.add_argument
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    add("--models", nargs="+", choices=MODELS, help="default: all, or three with --overhead")
+    add("--overhead", action="store_true", help="instead, the time and memory that checking costs")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="default: all")
     add("--threads", nargs="+", type=positive, default=sorted({1, CORES}), help="default: 1 and all cores")
     add("--rounds", type=positive, default=3, help="turns that each engine gets (default: 3)")
@@ -40,9 +42,13 @@ def cpu_name() -> str:
 
 def main() -> int:
     options = parse_options()
+    if options.overhead:
+        print(f"{cpu_name()}, {CORES} cores; tensorsan {TENSORSAN.version()}; rounds: {options.rounds}.")
+        models, runs = options.models or overhead.DEFAULT_MODELS, options.runs or overhead.DEFAULT_RUNS
+        return 0 if overhead.report(models, options.threads, options.rounds, runs) else 1
     engines = [engine for name, engine in ENGINES.items() if name in options.engines]
     versions = ", ".join(f"{engine.name} {engine.version()}" for engine in engines)
-    paths = {name: MODELS[name].fetch() for name in options.models}
+    paths = {name: MODELS[name].fetch() for name in options.models or MODELS}
     results = []
     for name, path in paths.items():
         for threads in options.threads:

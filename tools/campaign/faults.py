@@ -232,7 +232,8 @@ def racing_scatter(edit: Edit) -> Fault:
 
     def backwards(data: Array, indices: Array, updates: Array) -> Array:
         result = data.copy()
-        np.put_along_axis(result, np.flip(indices, axis), np.flip(updates, axis), axis)
+        for step in reversed(range(indices.shape[axis])):
+            np.put_along_axis(result, indices.take([step], axis), updates.take([step], axis), axis)
         return result
 
     return _at(node, "race", Proof.DIFFERENCE, backwards)

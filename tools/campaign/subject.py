@@ -74,7 +74,7 @@ class Subject:
 
 
 def _weights_of(model: ModelProto) -> dict[str, TensorProto]:
-    weights = {}
+    weights: dict[str, TensorProto] = {}
     for graph in graphs_of(model.graph):
         weights |= {tensor.name: tensor for tensor in graph.initializer}
         weights |= {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
@@ -100,7 +100,7 @@ class Edit:
     def pick(self, choices: Sequence[T]) -> T:
         if not choices:
             raise NoPlaceError
-        return choices[self.rng.integers(len(choices))]
+        return choices[int(self.rng.integers(len(choices)))]
 
     def site(self, suits: Callable[[Site], bool] = lambda site: True) -> Site:
         site = self.pick([site for site in self.subject.sites if suits(site)])
@@ -110,7 +110,8 @@ class Edit:
     def node(self, site: Site) -> NodeProto:
         """This copy's node at `site`."""
         graph, position = self._find(site)
-        return graph.node[position]
+        node: NodeProto = graph.node[position]
+        return node
 
     def weight_of(self, site: Site) -> str | None:
         """The name of the node's first float weight."""

@@ -62,6 +62,13 @@ def decoder_text(repository: str, rng: Generator, batch: int, length: int) -> Te
     return _tokens(rng, repository, batch, length, pad_left=True)
 
 
+def padded(feeds: Tensors, side: str) -> Tensors:
+    """The same batch of tokens, with each row's padding on the "left" or the "right"."""
+    mask = feeds["attention_mask"]
+    order = np.argsort(mask if side == "left" else -mask, axis=1, kind="stable")
+    return {name: np.take_along_axis(x, order, axis=1) for name, x in feeds.items()}
+
+
 def photos(rng: Generator, batch: int, height: int, width: int) -> Tensors:
     """Noise with the 1/f spectrum and the correlated colours of photographs, normalised."""
     noise = rng.normal(size=(batch, 1, height, width)) + 0.4 * rng.normal(size=(batch, 3, height, width))

@@ -1,0 +1,24 @@
+#!/usr/bin/env bash
+# scripts/walkthrough.sh [FOLDER]: the steps of docs/walkthrough.md. Downloads about 300 MB.
+folder=${1:+$(realpath -m "$1")}
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+[[ -n ${TENSORSAN_BIN:-} ]] || build_program
+use_python heavy
+folder=${folder:-build/flan-t5}
+
+# check STATUS [OPTION...]: any other exit status fails the script.
+check() {
+  local status=0
+  step "tensorsan check ${*:2}"
+  "${TENSORSAN_BIN:-build/bin/tensorsan}" check "$folder/model.onnx" -i "$folder/prompt.npz" "${@:2}" || status=$?
+  [[ $status == "$1" ]]
+}
+
+step "Exporting to $folder"
+"$PYTHON" -m examples.flan_t5.export "$folder"
+check 0
+check 1 --as fp16 --html "$folder/report.html" --repro "$folder/repro"
+check 0 --as bf16
+step "The same without tensorsan"
+"$PYTHON" -m examples.flan_t5.confirm "$folder"
