@@ -27,9 +27,9 @@ Message& Message::Borrow(uint32_t field, std::string_view bytes) {
   return *this;
 }
 
-Message& Message::Nest(uint32_t field, Message inner) {
+Message& Message::Nest(uint32_t field, const Message& inner) {
   StartBytes(field, inner.ByteSize());
-  for (Piece& piece : inner.pieces_) {
+  for (const Piece& piece : inner.pieces_) {
     Tail() += piece.own;
     pieces_.back().borrowed = piece.borrowed;
   }

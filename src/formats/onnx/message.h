@@ -14,7 +14,7 @@ class Message {
   Message& Float(uint32_t field, float value);
   Message& Text(uint32_t field, std::string_view text);
   Message& Borrow(uint32_t field, std::string_view bytes);  // They must outlive the message.
-  Message& Nest(uint32_t field, Message inner);
+  Message& Nest(uint32_t field, const Message& inner);
 
   std::vector<std::string_view> Parts() const;
   size_t ByteSize() const;

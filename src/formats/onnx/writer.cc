@@ -48,11 +48,11 @@ Message ValueInfo(std::string_view name, ElementType element, const std::optiona
       Message size;
       if (dim.is_constant()) size.Integer(1, dim.constant());
       if (dim.symbol()) size.Text(2, ValidText(*dim.symbol()));
-      shape.Nest(1, std::move(size));
+      shape.Nest(1, size);
     }
-    type.Nest(2, std::move(shape));
+    type.Nest(2, shape);
   }
-  return info.Nest(2, Message().Nest(1, std::move(type)));
+  return info.Nest(2, Message().Nest(1, type));
 }
 
 const Origin& OriginOf(const Node& node) {
