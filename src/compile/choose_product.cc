@@ -1,3 +1,4 @@
+#include "base/float_flags.h"
 #include "base/memory.h"
 #include "compile/kernel_choice.h"
 #include "compile/windows.h"
@@ -73,6 +74,28 @@ class ConvWithLateWeights final : public kernels::Kernel {
   kernels::Epilogue epilogue_;
 };
 
+// Winograd spreads an infinity over its patch, and may make NaN of it. So if it raises a flag, the direct
+// method does the work again.
+class GuardedWinograd final : public kernels::Kernel {
+ public:
+  GuardedWinograd(kernels::KernelPtr fast, kernels::KernelPtr direct)
+      : fast_(std::move(fast)), direct_(std::move(direct)) {}
+
+  std::string_view name() const override { return fast_->name(); }
+  size_t scratch_bytes() const override { return fast_->scratch_bytes(); }
+
+  void Run(const kernels::Call& call) const override {
+    const int earlier_flags = TakeFaultFlags();
+    fast_->Run(call);
+    if (TakeFaultFlags() != 0) direct_->Run(call);
+    RaiseFaultFlags(earlier_flags);
+  }
+
+ private:
+  kernels::KernelPtr fast_;
+  kernels::KernelPtr direct_;
+};
+
 template <typename Convolution>
 std::optional<KernelChoice> ChooseConv(const Convolution& op, std::span<const Part> parts, Target& target,
                                        kernels::Workers& workers) {
@@ -90,9 +113,12 @@ std::optional<KernelChoice> ChooseConv(const Convolution& op, std::span<const Pa
   const kernels::ConvShape shape{*window, data.back(), head.ResultShape().back(), op.group,
                                  std::is_same_v<Convolution, ConvTranspose>};
   const Tensor weight = StoredWeight(head);
-  if (!weight) {
+  const auto unpacked = [&] {
     choice.inputs.emplace_back(head.operands[1].index);
-    choice.kernel = std::make_unique<ConvWithLateWeights>(target.isa(), shape, std::move(*epilogue));
+    return std::make_unique<ConvWithLateWeights>(target.isa(), shape, *epilogue);
+  };
+  if (!weight) {
+    choice.kernel = unpacked();
     return choice;
   }
   const std::vector<int64_t> form = {shape.transposed,        shape.groups,
@@ -102,6 +128,8 @@ std::optional<KernelChoice> ChooseConv(const Convolution& op, std::span<const Pa
     return kernels::PackConvWeights(target.isa(), weight.data(), shape, target.exact(), workers);
   });
   choice.kernel = kernels::MakeConv(target.isa(), shape, packed, *epilogue);
+  if (kernels::UsesWinograd(*packed))
+    choice.kernel = std::make_unique<GuardedWinograd>(std::move(choice.kernel), unpacked());
   return choice;
 }
 

@@ -20,6 +20,11 @@ PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& 
                                : PackWinogradConv(loops, weights, shape, form, workers);
 }
 
+bool UsesWinograd(const PackedWeights& weights) {
+  return weights.form() == PackedWeights::Form::kWinograd2 ||
+         weights.form() == PackedWeights::Form::kWinograd4;
+}
+
 KernelPtr MakeConv(Isa isa, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue) {
   const Loops& loops = LoopsFor(isa);
   if (shape.transposed) return MakeTransposedConv(loops, shape, std::move(weights), epilogue);

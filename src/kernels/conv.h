@@ -24,6 +24,8 @@ struct ConvShape {
 PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& shape, bool exact,
                                  Workers& workers);
 
+bool UsesWinograd(const PackedWeights& weights);
+
 // The inputs are the image, then the epilogue's, which sees an output of [batch, height, width, channels].
 // A bias is an instruction of the epilogue.
 KernelPtr MakeConv(Isa isa, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue);

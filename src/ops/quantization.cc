@@ -122,7 +122,7 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
   ForEachElement(*this, in, [&](int64_t i, int64_t own) {
     const double zero = zero_point.empty() ? 0 : zero_point[own];
     const double code = x[i] / scale[own] + zero;
-    if (!std::isfinite(code)) return;
+    if (std::isnan(code) || std::isinf(x[i])) return;
     if (codes_in_use.size() <= kMostCodesOfACollapse) codes_in_use.insert(ideal[i]);
     // Quantisers drop a Relu or a Relu6 whose bounds are the ends of the range.
     const bool is_relu = zero == lowest;
@@ -136,8 +136,7 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
       unrounded.push_back(code);
     }
   });
-  const int64_t count = std::ssize(loss.collapsed);
-  if (codes_in_use.size() > kMostCodesOfACollapse || count < 4 || 4 * count < codes.size())
+  if (codes_in_use.size() > kMostCodesOfACollapse || loss.collapsed.size() < kMostCodesOfACollapse)
     loss.collapsed.clear();
   for (size_t i = 0; i < loss.collapsed.size(); ++i) ideal[loss.collapsed[i]] = unrounded[i];
   return loss;

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "ir/rewriter.h"
 #include "ops/arithmetic.h"
@@ -35,7 +36,11 @@ bool FoldNorm(Graph& graph, Node& node) {
       !std::all_of(node.operands().begin() + 1, node.operands().end(), IsFloat32Constant)) {
     return false;
   }
-  Node* conv = FoldableConv(node);
+  // An infinite scale would make NaN in the weights where the norm itself gives an infinity.
+  const auto has_root = [&](float variance) { return std::isgreater(variance + norm->epsilon, 0.0F); };
+  Node* conv = std::ranges::all_of(node.operand(4)->type.constant.values<float>(), has_root)
+                   ? FoldableConv(node)
+                   : nullptr;
   Patch patch(graph, node, conv != nullptr ? std::vector{conv} : std::vector<Node*>());
   const auto column = [&](Value* vector, int64_t axes) {
     std::vector<int64_t> shape(axes, 1);

@@ -7,6 +7,7 @@
 #include "ops/evaluator.h"
 #include "sanitize/declared_shapes.h"
 #include "sanitize/diagnosis.h"
+#include "sanitize/explain.h"
 #include "sanitize/mute.h"
 #include "sanitize/screen.h"
 #include "sanitize/shadow.h"
@@ -30,11 +31,25 @@ struct Attempt {
   std::set<Alarm> alarms;
 };
 
-[[noreturn]] void FailToExplain(const Attempt& attempt) {
-  throw Error(ErrorKind::kInternal,
-              Format("internal error: the run {}, but node by node it meets no fault",
-                     attempt.failure ? Format("fails ({})", attempt.failure->message()) : "gives NaN"),
-              "please report this; `run --reference` avoids the tuned path");
+[[noreturn]] void FailToExplain(const Error& failure) {
+  throw Error(
+      ErrorKind::kInternal,
+      Format("internal error: the run fails ({}), but node by node it meets no fault", failure.message()),
+      "please report this; `run --reference` avoids the tuned path");
+}
+
+// A step that raised the invalid flag, or else the node that gives the first output with a NaN.
+const Node* LikelyNanMaker(const Model& model, const Attempt& attempt, const std::set<Alarm>& alarms) {
+  const Node* step = nullptr;
+  for (const auto& [node, flags] : alarms) {
+    if (node != nullptr && (flags & FE_INVALID) != 0 && (step == nullptr || node->id() < step->id()))
+      step = node;
+  }
+  for (size_t i = 0; step == nullptr && i < attempt.outputs.size(); ++i) {
+    if (HoldsNan(attempt.outputs[i])) step = model.graph->outputs()[i]->producer();
+  }
+  Expect(step != nullptr, "a NaN comes from nowhere");
+  return step;
 }
 
 }  // namespace
@@ -66,13 +81,14 @@ class Checker::Subject {
     return attempt;
   }
 
-  // Gauges that saw nothing but zeros, or never ran, are left out.
+  // Gauges that saw nothing but zeros are left out, and so are those that only measured a clamped mask.
   std::vector<Headroom> HeadroomOf(const std::vector<float>& peaks) const {
     std::vector<Headroom> headroom;
     for (size_t i = 0; i < simulation.gauges.size(); ++i) {
       Headroom gauge = simulation.gauges[i];
       if (i < peaks.size()) gauge.peak = std::max<double>(gauge.peak, peaks[i]);
-      if (gauge.peak == 0) continue;
+      const bool is_mask = !simulation.clamps.empty() && std::abs(gauge.factor() - 1) < 0.01;
+      if (gauge.peak == 0 || is_mask) continue;
       if (!headroom.empty() && headroom.back().origin == gauge.origin) {
         headroom.back().peak = std::max(headroom.back().peak, gauge.peak);
       } else {
@@ -134,7 +150,7 @@ Outcome Checker::Run(const std::vector<Tensor>& inputs, RunContext& context) {
   context.profile = nullptr;
   Outcome outcome{.findings = Diagnose(model_, inputs, {}, plain_->exact, context), .diagnosed = true};
   std::erase_if(outcome.findings, [](const Finding& finding) { return finding.severity == Severity::kNote; });
-  if (outcome.findings.empty()) FailToExplain(attempt);
+  if (outcome.findings.empty()) FailToExplain(*attempt.failure);
   return outcome;
 }
 
@@ -166,9 +182,13 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   const Inquiry inquiry{options.tolerance, subject.simulation.clamps};
   if (outcome.diagnosed) {
     outcome.findings = Diagnose(subject.model, inputs, inquiry, subject.exact, context);
-    const bool harmful = HasError(outcome.findings);
-    if (!harmful && (attempt.failure || AnyHoldsNan(attempt.outputs))) FailToExplain(attempt);
-    if (options.mute) subject.mute.Learn(suspicion, harmful);
+    outcome.headroom = subject.HeadroomOf(context.peaks);
+    if (!HasError(outcome.findings) && attempt.failure) FailToExplain(*attempt.failure);
+    if (!HasError(outcome.findings) && AnyHoldsNan(attempt.outputs)) {
+      outcome.findings.insert(outcome.findings.begin(),
+                              ExplainFragileNan(*LikelyNanMaker(subject.model, attempt, suspicion.alarms)));
+    }
+    if (options.mute) subject.mute.Learn(suspicion, HasError(outcome.findings));
   } else {
     for (const PlacedFinding& note : inquiry.notes) outcome.findings.push_back(note.finding);
   }

@@ -14,7 +14,7 @@
 namespace tensorsan {
 namespace {
 
-constexpr size_t kMostRepairs = 100;
+constexpr int kMostRounds = 100;
 
 // Empty if the output comes to no harm.
 std::string EffectOn(const std::string& name, const Tensor& output, const Taint& taint, double tolerance) {
@@ -37,10 +37,11 @@ std::string EffectOn(const std::string& name, const Tensor& output, const Taint&
 // The outputs of one run, judged.
 std::vector<PlacedFinding> Trace(const Model& model, const std::vector<Tensor>& inputs,
                                  const std::vector<Origin>& input_origins,
-                                 const std::set<const Origin*>& repaired, double tolerance, ExactPlan& plan,
-                                 RunContext& context) {
+                                 const std::set<const Origin*>& repaired, bool follows_underflow,
+                                 double tolerance, ExactPlan& plan, RunContext& context) {
   Ledger ledger;
-  Tracer tracer({model, inputs, repaired, plan, context, ledger});
+  context.peaks.clear();
+  Tracer tracer({model, inputs, repaired, follows_underflow, plan, context, ledger});
   std::vector<Traced> outputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     outputs.push_back(tracer.Admit(input_origins[i], inputs[i]));
@@ -107,19 +108,24 @@ std::vector<Finding> Diagnose(const Model& model, const std::vector<Tensor>& inp
   // left.
   std::vector<PlacedFinding> placed(inquiry.notes.begin(), inquiry.notes.end());
   std::set<const Origin*> repaired;
-  while (true) {
+  bool follows_underflow = true;
+  for (int round = 0;; ++round) {
     std::vector<PlacedFinding> found =
-        Trace(model, arguments, origins, repaired, inquiry.tolerance, plan, context);
-    const auto first = std::ranges::find_if(found, [&](const PlacedFinding& each) {
-      return each.finding.kind == FindingKind::kOverflow && each.finding.severity == Severity::kError &&
-             !repaired.contains(each.origin);
-    });
-    if (first == found.end() || repaired.size() == kMostRepairs) {
+        Trace(model, arguments, origins, repaired, follows_underflow, inquiry.tolerance, plan, context);
+    bool repairs = false;
+    for (const PlacedFinding& each : found) {
+      if (each.finding.kind != FindingKind::kOverflow || each.finding.severity != Severity::kError) continue;
+      if (round >= kMostRounds || (repairs && !each.from_sound_operands) ||
+          !repaired.insert(each.origin).second)
+        continue;
+      placed.push_back(each);
+      repairs = true;
+    }
+    if (!repairs && follows_underflow) {
       placed.insert(placed.end(), found.begin(), found.end());
       break;
     }
-    repaired.insert(first->origin);
-    placed.push_back(*first);
+    follows_underflow = !repairs;  // Only the first and the last run need to.
   }
   return InGraphOrder(*model.graph, std::move(placed));
 }

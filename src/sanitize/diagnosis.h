@@ -16,7 +16,7 @@ struct Inquiry {
 };
 
 // Runs the model again on the exact plan, finds where each fault is born, and judges it by what it does to
-// the outputs. An absent input takes its default.
+// the outputs. An absent input takes its default. It leaves the peaks of its last run in the context.
 std::vector<Finding> Diagnose(const Model& model, const std::vector<Tensor>& inputs, const Inquiry& inquiry,
                               ExactPlan& plan, RunContext& context);
 

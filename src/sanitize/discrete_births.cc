@@ -11,6 +11,7 @@
 #include "sanitize/births.h"
 #include "sanitize/dependence.h"
 #include "sanitize/explain.h"
+#include "sanitize/shadow.h"
 
 namespace tensorsan {
 namespace {
@@ -21,7 +22,7 @@ using Data = std::vector<Traced>;
 Mask Blame(Ledger& ledger, const Traced& traced, Mask elements, const std::string& effect) {
   const Mask all = elements;
   for (const Taint& taint : traced.taints) {
-    const Mask changed = taint.spoiled | taint.Changed(traced.value);
+    const Mask changed = taint.spoiled | Changed(traced.value, taint.shadow);
     if (changed & all) ledger.Harm(taint.fault, taint.trail, effect);
     elements = elements - changed;
   }
@@ -74,7 +75,8 @@ void OpenSaturation(const Trial& trial, const Execution& run, const QuantizeLine
   const auto fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kSaturation, [&] {
     return ExplainSaturation(run, collapsed ? collapsed : clipped, !!collapsed);
   });
-  result.Add({.fault = fault, .shadow = loss.ideal});
+  const Mask lost = Mask::OfInfinity(loss.ideal);  // The scale is zero.
+  result.Add({.fault = fault, .spoiled = lost, .shadow = Overwritten(loss.ideal, lost, result.value)});
 }
 
 // Hashes and random generators are written in these, and mean to wrap.
@@ -111,7 +113,8 @@ void OpenWrap(const Trial& trial, const Execution& run, const Data& operands, Tr
   // Where an operand had wrapped already, this only undoes or repeats that.
   std::vector<Mask> changed(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
-    for (const Taint& taint : operands[i].taints) changed[i] = changed[i] | taint.Changed(operands[i].value);
+    for (const Taint& taint : operands[i].taints)
+      changed[i] = changed[i] | Changed(operands[i].value, taint.shadow);
   }
   wrapped = wrapped - Dependents(run, changed)[0];
   if (!wrapped) return;

@@ -9,7 +9,7 @@
 #include "ops/normalization.h"
 #include "ops/reduction.h"
 #include "ops/views.h"
-#include "tensor/convert.h"
+#include "ops/wide.h"
 
 namespace tensorsan {
 namespace {
@@ -192,6 +192,15 @@ Finding ExplainInfinity(const Execution& run, size_t result, const Mask& element
   return finding;
 }
 
+Finding ExplainFragileNan(const Node& step) {
+  Finding finding{.kind = FindingKind::kNan, .origin = *step.origins.front()};
+  finding.message = Format(
+      "{} and the nodes fused with it give NaN, but one by one they round otherwise and do not", OpOf(step));
+  finding.effect = "an output of the tuned path holds NaN";
+  finding.help = "look for a difference or a divisor that is zero but for rounding, and add an epsilon";
+  return finding;
+}
+
 Finding ExplainInnerOverflow(const Execution& run) {
   Finding finding = AtNode(FindingKind::kInf, run.node, run.operands);
   finding.message =
@@ -226,7 +235,7 @@ Finding ExplainUnderflow(const Rounding& rounding, const Mask& elements) {
 
 Finding ExplainClamp(const Origin& origin, const Tensor& constant, ElementType type) {
   Finding finding = Opened(FindingKind::kOverflow, origin);
-  const std::span<const float> values = constant.values<float>();
+  const Wide<double> values(constant);
   const double largest = LargestFinite(type);
   Locate(finding, constant, Mask::Where(constant.shape(), [&](int64_t i) {
            return std::isfinite(values[i]) && std::abs(values[i]) > largest;
@@ -303,7 +312,7 @@ Finding ExplainBadShape(const Node& node, const std::vector<Tensor>& operands, c
 Finding ExplainBakedBatch(const Node& reshape, std::string effect) {
   Finding finding = Opened(FindingKind::kShape, *reshape.origins.front());
   finding.message = Format("{} has the batch size baked into its target, {}", OpOf(reshape),
-                           ToString(reshape.operand(1)->type.constant.Integers()));
+                           Printable(ToString(*reshape.operand(1)->type.contents)));
   finding.effect = std::move(effect);
   finding.help = kUnbake;
   return finding;

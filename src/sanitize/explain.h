@@ -13,6 +13,9 @@ Finding ExplainNan(const Execution& run, size_t result, const Mask& elements);
 Finding ExplainInfinity(const Execution& run, size_t result, const Mask& elements, const Tensor& shadow,
                         ElementType stored);
 
+// A NaN that a step of the tuned path makes, and its nodes one by one do not.
+Finding ExplainFragileNan(const Node& step);
+
 // An overflow inside the node, which leaves its result finite.
 Finding ExplainInnerOverflow(const Execution& run);
 

@@ -86,7 +86,7 @@ Tensor RoundShadow(const RoundTo& op, const Tensor& shadow, const Tensor& before
   const double noise = std::ldexp(1.0, op.dropped_bits() - 22);
   const Tensor changes = Settle(shadow, before, noise);
   if (!changes) return {};
-  const Mask changed = Mask::OfDifference(changes, Convert(before, ElementType::kF64));
+  const Mask changed = Changed(before, changes);
   return Settle(Overwritten(Convert(after, ElementType::kF64), changed, RoundMantissas(op, changes)), after,
                 noise);
 }
@@ -99,17 +99,8 @@ Mask Underflows(const Tensor& before, const Tensor& after) {
   });
 }
 
-// The clamped elements, unless they are a mask: one negative value, which means "never" at any size.
-Mask ClampedWeights(const RoundTo& op, const Tensor& before) {
-  const std::span<const float> x = before.values<float>();
-  const double largest = LargestFinite(op.to);
-  const Mask clamped =
-      Mask::Where(before.shape(), [&](int64_t i) { return std::isfinite(x[i]) && std::abs(x[i]) > largest; });
-  if (!clamped) return {};
-  const float first = x[clamped.First()];
-  const Mask others =
-      Mask::Where(before.shape(), [&](int64_t i) { return clamped.Contains(i) && x[i] != first; });
-  return first < 0 && !others ? Mask() : clamped;
+Mask BeyondRange(const Tensor& tensor, ElementType type) {
+  return Mask::OfNonZero(tensor) - InRange(tensor, type) - Mask::OfInfinity(tensor) - Mask::OfNan(tensor);
 }
 
 }  // namespace
@@ -140,7 +131,9 @@ Traced RunRounding(const Trial& trial, const Node& node, const Traced& operand, 
   const bool overflowed = (TakeFaultFlags() & FE_OVERFLOW) != 0;
   const Tensor& after = result.value;
   result.lineage = operand.lineage;
-  result.beyond_range = repaired && PeakOf(after) > LargestFinite(op.to);
+  const float peak = repaired || op.clamp ? PeakOf(before) : 0;
+  if (op.gauge >= 0) trial.context.Peak(op.gauge) = std::max(trial.context.Peak(op.gauge), peak);
+  result.beyond_range = repaired && op.RoundMantissa(peak) > LargestFinite(op.to);
   for (Taint taint : operand.taints) {
     if (taint.shadow) taint.shadow = RoundShadow(op, taint.shadow, before, after);
     if (!taint) trial.ledger.NoteEnd(taint.fault, node);
@@ -155,18 +148,21 @@ Traced RunRounding(const Trial& trial, const Node& node, const Traced& operand, 
     if (const Mask born = BlameShadows(result, infinite, op.to, &Taint::infinite)) {
       const auto fault =
           trial.ledger.Open(origin, FindingKind::kOverflow, [&] { return ExplainOverflow(rounding, born); });
+      if (result.taints.empty()) trial.ledger.NoteSoundOperands(fault);
       result.Add({.fault = fault, .infinite = born, .shadow = shadow_at(born)});
     }
   }
   if (repaired || op.least_normal() == 0) return result;
-  if (const Mask clamped = op.clamp ? ClampedWeights(op, before) : Mask()) {
+  if (const Mask clamped = op.clamp && peak > LargestFinite(op.to) ? BeyondRange(before, op.to) : Mask()) {
     const auto explain = [&] { return ExplainOverflow(rounding, clamped); };
-    result.Add(
-        {.fault = trial.ledger.Open(origin, FindingKind::kOverflow, explain), .shadow = shadow_at(clamped)});
+    result.Add({.fault = trial.ledger.Open(origin, FindingKind::kOverflow, explain),
+                .shadow = shadow_at(clamped),
+                .clamped = true});
   }
+  if (!trial.follows_underflow) return result;
   Mask flushed = Underflows(before, after) - result.Spoiled();
   for (const Taint& taint : result.taints) {
-    if (flushed) flushed = flushed - taint.Changed(after);
+    if (flushed) flushed = flushed - Changed(after, taint.shadow);
   }
   if (!flushed || (producer == nullptr && flushed.Count() * kWeightElementsPerUnderflow < after.size()))
     return result;

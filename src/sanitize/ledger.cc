@@ -45,7 +45,8 @@ std::vector<PlacedFinding> Ledger::Findings(bool run_finished) const {
   for (const Fault& fault : faults_) {
     const bool is_note = fault.finding.severity == Severity::kNote;
     if (is_note && fault.finding.kind == FindingKind::kUnderflow) continue;
-    Finding& finding = findings.emplace_back(PlacedFinding{fault.origin, fault.finding}).finding;
+    Finding& finding =
+        findings.emplace_back(PlacedFinding{fault.origin, fault.finding, fault.from_sound_operands}).finding;
     if (!finding.effect.empty()) continue;
     if (!is_note) {
       finding.effect = "a run stops here";

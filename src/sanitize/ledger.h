@@ -14,6 +14,7 @@ namespace tensorsan {
 struct PlacedFinding {
   const Origin* origin = nullptr;
   Finding finding;
+  bool from_sound_operands = false;  // No other fault touches the place where it is born.
 };
 
 // The faults of one run, the ways that they take through the graph, and what comes of them.
@@ -30,6 +31,7 @@ class Ledger {
   // `value` is that of an element that the fault touches in the node's result.
   TrailId Extend(TrailId trail, const Node& node, double value);
 
+  void NoteSoundOperands(FaultId fault) { faults_[fault].from_sound_operands = true; }
   void NoteEnd(FaultId fault, const Node& node);
 
   // These make the fault an error. Its first harm is the one that is told.
@@ -43,6 +45,7 @@ class Ledger {
   struct Fault {
     const Origin* origin;
     Finding finding;
+    bool from_sound_operands = false;
     const Node* end = nullptr;
   };
   struct Hop {

@@ -12,14 +12,20 @@ namespace {
 using Link = Lineage::Link;
 
 bool BakesBatch(const Node& node, const std::vector<Tensor>& values, const Model& model) {
-  if (node.As<Reshape>() == nullptr || !node.operand(1)->type.constant) return false;
+  if (node.As<Reshape>() == nullptr) return false;
   const TensorType& data = node.operand(0)->type;
-  if (!data.shape || data.rank() == 0 || data.dim(0).is_constant() || values[1].size() == 0) return false;
-  const int64_t written = values[1].IntegerAt(0);
-  return written > 0 && written != values[0].shape()[0] &&
-         std::ranges::any_of(model.inputs, [&](const Port& port) {
-           return port.declared.shape && port.declared.rank() > 0 && port.declared.dim(0) == data.dim(0);
-         });
+  const std::optional<Dims>& target = node.operand(1)->type.contents;
+  if (!data.shape || !target) return false;
+  for (size_t axis = 0; axis < std::min(data.dims().size(), target->size()); ++axis) {
+    const Dim& size = data.dims()[axis];
+    const Dim& written = (*target)[axis];
+    const bool is_batch = !size.is_constant() && std::ranges::any_of(model.inputs, [&](const Port& port) {
+      return port.declared.shape && port.declared.rank() > 0 && port.declared.dim(0) == size;
+    });
+    if (!is_batch || std::ranges::count(*target, size) > 0) continue;
+    if (written.is_constant() && written.constant() > 0 && written != values[0].shape()[axis]) return true;
+  }
+  return false;
 }
 
 }  // namespace

@@ -59,12 +59,18 @@ std::vector<Tensor> WideResults(const Execution& run, const std::vector<Tensor>&
   if (shadows_first && run.node.As<DequantizeLinear>() != nullptr) return DequantizeShadow(run, shadows[0]);
   if (shadows_first && run.node.As<Cast>() != nullptr && IsInteger(run.results[0].element())) {
     // Only what the fault changed is spared the cast's own wrapping.
-    const Mask changed = Mask::OfDifference(shadows[0], Convert(run.operands[0], shadows[0].element()));
+    const Mask changed = Changed(run.operands[0], shadows[0]);
     return {Overwritten(Convert(run.results[0], ElementType::kI64), changed, shadows[0])};
   }
   const std::vector<Tensor> operands = WithShadows(run, shadows);
   std::vector<Tensor> results = shadows.empty() ? std::vector<Tensor>() : RerunIfInRange(run, operands);
-  return results.empty() ? run.RerunInFloat64(operands) : results;
+  if (results.empty()) results = run.RerunInFloat64(operands);
+  if (const auto* op = run.node.As<QuantizeLinear>(); op != nullptr && shadows_first && !results.empty()) {
+    // Nor may a later quantiser with the same range clip the shadow back.
+    const Tensor ideal = op->LossOf(operands, results[0]).ideal;
+    return {Overwritten(Convert(results[0], ElementType::kF64), Changed(run.operands[0], shadows[0]), ideal)};
+  }
+  return results;
 }
 
 template <typename T>
@@ -118,6 +124,10 @@ Tensor Settle(const Tensor& wide, const Tensor& value, double noise) {
     }
   }
   return differs ? shadow : Tensor();
+}
+
+Mask Changed(const Tensor& value, const Tensor& shadow) {
+  return shadow ? Mask::OfDifference(shadow, Convert(value, shadow.element())) : Mask();
 }
 
 Mask InRange(const Tensor& shadow, ElementType type) {

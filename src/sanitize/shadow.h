@@ -23,6 +23,9 @@ Shadows CastShadows(const Execution& run, const std::vector<Tensor>& shadows);
 // shadow ends where the graph absorbs the fault.
 Tensor Settle(const Tensor& wide, const Tensor& value, double noise = 1e-5);
 
+// The elements in which a value differs from its shadow.
+Mask Changed(const Tensor& value, const Tensor& shadow);
+
 // The elements for which a shadow has a finite value that `type` can hold.
 Mask InRange(const Tensor& shadow, ElementType type);
 

@@ -16,9 +16,18 @@ namespace {
 
 bool IsNarrow(ElementType type) { return type == ElementType::kF16 || type == ElementType::kBF16; }
 
+// Such a weight is only stored in 16 bits.
+bool IsWidenedAtOnce(const Value* value) {
+  return IsNarrow(value->type.element) && value->type.constant &&
+         std::ranges::all_of(value->uses(), [](const Use& use) {
+           return use.user->As<Cast>() != nullptr && !IsNarrow(use.user->As<Cast>()->to);
+         });
+}
+
 bool HasNarrowFloats(const Graph& graph) {
   const auto any_narrow = [](const Values& values) {
-    return std::ranges::any_of(values, [](const Value* value) { return IsNarrow(value->type.element); });
+    return std::ranges::any_of(
+        values, [](const Value* value) { return IsNarrow(value->type.element) && !IsWidenedAtOnce(value); });
   };
   return any_narrow(graph.arguments()) || std::ranges::any_of(graph.nodes(), [&](const Node* node) {
            return any_narrow(node->results()) || std::ranges::any_of(node->regions(), [](const auto& region) {
@@ -92,12 +101,13 @@ class Narrower {
   }
 
   void RoundResults(Graph& graph, Node& node, Node* next) {
-    const auto* fill = node.As<ConstantOfShape>();
+    Tensor constant = node.As<ConstantOfShape>() != nullptr ? node.As<ConstantOfShape>()->value : Tensor();
+    if (node.As<Cast>() != nullptr && IsWidenedAtOnce(node.operand(0)))
+      constant = node.operand(0)->type.constant;
     for (Value* result : node.results()) {
       if (!IsNarrow(StoredType(result)) || result->uses().empty()) continue;
       const std::vector<Use> uses = result->uses();
-      Value* rounded =
-          Round(graph, next, result, node.origins.front(), fill != nullptr ? fill->value : Tensor());
+      Value* rounded = Round(graph, next, result, node.origins.front(), constant);
       if (guessed_.contains(result)) guessed_[rounded] = guessed_[result];
       for (const Use& use : uses) use.user->SetOperand(use.operand, rounded);
     }

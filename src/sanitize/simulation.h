@@ -17,6 +17,7 @@ struct Simulation {
   std::vector<PlacedFinding> clamps;  // A note for each constant that was clamped.
 };
 
+// Weights that are cast to a wider type before any use do not count.
 bool HasNarrowFloats(const Model& model);
 
 // With `as` a 16-bit type, each float32 has that type. With kUnknown, each value has its declared type, and

@@ -2,13 +2,7 @@
 
 #include <algorithm>
 
-#include "tensor/convert.h"
-
 namespace tensorsan {
-
-Mask Taint::Changed(const Tensor& value) const {
-  return shadow ? Mask::OfDifference(shadow, Convert(value, shadow.element())) : Mask();
-}
 
 Mask Traced::Spoiled() const {
   Mask all;
@@ -46,6 +40,7 @@ std::map<Ledger::FaultId, Strand> StrandsOf(const std::vector<Traced>& values) {
       strand.infinite[i] = taint.infinite;
       strand.shadows[i] = taint.shadow;
       strand.misshapen |= taint.misshapen;
+      strand.clamped = taint.clamped;
     }
   }
   return strands;

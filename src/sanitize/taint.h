@@ -17,11 +17,9 @@ struct Taint {
   Mask infinite;  // These are infinite. The graph may yet make sense of them, as 1 / (1 + inf) does.
   Tensor shadow;
   bool misshapen = false;  // The fault decided the value's shape, perhaps as empty.
+  bool clamped = false;    // The fault is a constant that was clamped.
 
   explicit operator bool() const { return spoiled || infinite || shadow || misshapen; }
-
-  // The elements in which the value differs from the shadow.
-  Mask Changed(const Tensor& value) const;
 };
 
 struct Traced {
@@ -44,6 +42,7 @@ struct Strand {
   std::vector<Mask> infinite;
   std::vector<Tensor> shadows;
   bool misshapen = false;
+  bool clamped = false;
 };
 
 std::map<Ledger::FaultId, Strand> StrandsOf(const std::vector<Traced>& values);

@@ -3,41 +3,14 @@
 #include <algorithm>
 
 #include "base/float_flags.h"
-#include "ops/cast.h"
 #include "ops/interpreter.h"
 #include "ops/rounding.h"
 #include "sanitize/births.h"
-#include "sanitize/dependence.h"
 #include "sanitize/explain.h"
-#include "sanitize/shadow.h"
+#include "sanitize/inheritance.h"
 #include "tensor/convert.h"
 
 namespace tensorsan {
-namespace {
-
-// Whether the fault has spoiled the shape of an operand, or an operand that decides the results' shapes.
-bool Misshapes(const Strand& strand, const OpInfo& info) {
-  for (size_t i = 0; i < strand.spoiled.size(); ++i) {
-    if (info.shape_operands.Contains(i) && (strand.spoiled[i] || strand.infinite[i])) return true;
-  }
-  return strand.misshapen;
-}
-
-bool ShadowsAShape(const Strand& strand, const OpInfo& info) {
-  for (size_t i = 0; i < strand.shadows.size(); ++i) {
-    if (info.shape_operands.Contains(i) && strand.shadows[i]) return true;
-  }
-  return false;
-}
-
-double FirstTouched(const Tensor& value, const Taint& taint) {
-  if (const Mask& marked = taint.spoiled ? taint.spoiled : taint.infinite)
-    return value.FloatAt(marked.First());
-  const Mask changed = taint.Changed(value);
-  return value.size() > 0 ? value.FloatAt(changed ? changed.First() : 0) : 0;
-}
-
-}  // namespace
 
 Traced Tracer::Admit(const Origin& origin, const Tensor& tensor) {
   const Mask nans = Mask::OfNan(tensor);
@@ -72,7 +45,7 @@ Tracer::Data Tracer::RunOp(const Node& node, const Data& operands) {
   Data results;
   for (const Tensor& result : run.results)
     results.push_back({result, {}, lineage, beyond_range && IsFloat(result.element())});
-  Inherit(run, operands, results);
+  Inherit(trial_.ledger, run, operands, results);
   OpenDiscreteFaults(trial_, run, reported, operands, results);
   OpenFloatFaults(trial_, run, results);
   return results;
@@ -86,7 +59,7 @@ void Tracer::Stop(const Node& node, const Data& operands, const Error& error) {
   const std::string effect = Format("it stops the run at {}: {}", Describe(node), error.message());
   bool inherited = false;
   for (const auto& [fault, strand] : StrandsOf(operands)) {
-    if (!Misshapes(strand, node.op().info()) && !ShadowsAShape(strand, node.op().info())) continue;
+    if (!DecidesShapes(strand, node.op().info())) continue;
     trial_.ledger.Harm(fault, strand.trail, effect);
     inherited = true;
   }
@@ -100,43 +73,6 @@ void Tracer::Stop(const Node& node, const Data& operands, const Error& error) {
                              : ExplainBakedBatch(culprit, effect);
   });
   throw RunStopped();
-}
-
-void Tracer::Inherit(const Execution& run, const Data& operands, Data& results) {
-  const OpInfo& info = run.node.op().info();
-  const std::map<Ledger::FaultId, Strand> strands = StrandsOf(operands);
-  std::map<Ledger::FaultId, std::vector<Mask>> spoiled;
-  std::vector<Mask> spoiled_by_any(results.size());
-  for (const auto& [fault, strand] : strands) {
-    spoiled[fault] = Dependents(run, strand.spoiled);
-    for (size_t i = 0; i < results.size(); ++i) spoiled_by_any[i] = spoiled_by_any[i] | spoiled[fault][i];
-  }
-  for (const auto& [fault, strand] : strands) {
-    const std::vector<Mask> touched = Dependents(run, strand.infinite);
-    const bool has_shadow =
-        std::ranges::any_of(strand.shadows, [](const Tensor& shadow) { return !!shadow; });
-    const Shadows shadows =
-        has_shadow ? CastShadows(run, strand.shadows) : Shadows{std::vector<Tensor>(results.size())};
-    const bool misshapen = Misshapes(strand, info) || shadows.change_shape;
-    bool goes_on = false;
-    for (size_t i = 0; i < results.size(); ++i) {
-      const Tensor& value = results[i].value;
-      Taint taint{
-          .fault = fault, .spoiled = spoiled[fault][i], .shadow = shadows.results[i], .misshapen = misshapen};
-      if (misshapen) taint.spoiled = Mask::All(value.shape());
-      if (touched[i]) {
-        const bool is_lost = run.node.IsOneOf<Cast, CastLike>() && IsInteger(value.element());
-        taint.spoiled =
-            taint.spoiled | ((is_lost ? touched[i] : touched[i] & Mask::OfNan(value)) - spoiled_by_any[i]);
-        taint.infinite = touched[i] & Mask::OfInfinity(value);
-      }
-      if (!taint) continue;
-      taint.trail = trial_.ledger.Extend(strand.trail, run.node, FirstTouched(value, taint));
-      results[i].Add(std::move(taint));
-      goes_on = true;
-    }
-    if (!goes_on && info.flow != Flow::kShapeOf) trial_.ledger.NoteEnd(fault, run.node);
-  }
 }
 
 Traced Tracer::Stack(const Node& loop, size_t result, const Data& rows) {

@@ -15,7 +15,8 @@ struct Trial {
   const Model& model;
   const std::vector<Tensor>& inputs;
   const std::set<const Origin*>&
-      repaired;  // These keep what overflows 16 bits, and so do the nodes that it reaches.
+      repaired;            // These keep what overflows 16 bits, and so do the nodes that it reaches.
+  bool follows_underflow;  // That takes most of the time.
   ExactPlan& plan;
   RunContext& context;
   Ledger& ledger;
@@ -45,7 +46,6 @@ class Tracer {
 
  private:
   [[noreturn]] void Stop(const Node& node, const Data& operands, const Error& error);
-  void Inherit(const Execution& run, const Data& operands, Data& results);
 
   Trial trial_;
   std::unordered_map<const Node*, Traced> weights_;

@@ -127,6 +127,14 @@ TEST_F(Programs, AttentionIsOneKernelAtAwkwardSizes) {
   }
 }
 
+TEST_F(Programs, WinogradDoesNotSpreadAnInfinity) {
+  EXPECT_EQ(KernelsOf(R"(graph(%x: f32[1, 32, 24, 24]) {
+    %w = Constant f32[32, 32, 3, 3] 0.25  %never = Constant f32[] -inf  %pads = Constant i64[8] [0, 0, 0, 0, 0, 0, 1, 0]
+    %masked = Pad(%x, %pads, %never)  %c = Conv(%masked, %w)  %y = Relu(%c)  return %y })",
+                      {1}),
+            "copy copy conv-winograd4 copy");
+}
+
 TEST_F(Programs, AnEpilogueThatBroadcastsItsHeadRunsApart) {
   const std::string text = R"(graph(%x: f32[n, 4], %z: f32[3, 2]) {
     %w = Constant f32[4, 2] 0.5  %p = MatMul(%x, %w)  %y = Add(%p, %z)  return %y })";
