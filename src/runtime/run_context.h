@@ -12,6 +12,8 @@
 
 namespace tensorsan {
 
+class SelfCheck;
+
 // What one caller needs to run any schedule. It keeps its memory from run to run.
 class RunContext final : public kernels::Workers {
  public:
@@ -39,7 +41,8 @@ class RunContext final : public kernels::Workers {
 
   std::vector<float> peaks;
   Alarms alarms;
-  Profile* profile = nullptr;  // If set, each step adds its time.
+  Profile* profile = nullptr;             // If set, each step adds its time.
+  std::shared_ptr<SelfCheck> self_check;  // If set, it runs each schedule. No two contexts may share one.
 
   // The addresses of the current step's operands and results.
   std::vector<const void*> inputs;

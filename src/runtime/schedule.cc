@@ -1,90 +1,95 @@
 #include "runtime/schedule.h"
 
 #include <algorithm>
+#include <map>
 
-#include "ops/evaluator.h"
+#include "runtime/frame.h"
+#include "runtime/self_check.h"
 
 namespace tensorsan {
 namespace {
 
-class Frame {
+// What each stretch of the arena held last. A write removes the stretches that it covers and adds three at
+// most, so the cost follows the number of writes.
+class Tenancy {
  public:
-  Frame(const Schedule& schedule, const std::vector<Tensor>& arguments, RunContext& context)
-      : schedule_(schedule),
-        arguments_(arguments),
-        context_(context),
-        arena_(context.Arena(schedule.arena_bytes)),
-        results_(schedule.results.size()) {
-    for (size_t i = 0; i < results_.size(); ++i) {
-      const View& view = schedule.results[i];
-      const Buffer& buffer = schedule.buffers[view.buffer];
-      const bool owns = buffer.kind == Buffer::Kind::kResult && buffer.position == i;
-      results_[i] =
-          owns ? Tensor::Uninitialized(view.element, view.shape) : Holder(buffer).Reshaped(view.shape);
+  // Returns the tenants that lose bytes to the new one.
+  std::vector<size_t> MoveIn(size_t tenant, size_t begin, size_t bytes) {
+    std::vector<size_t> evicted;
+    if (bytes == 0) return evicted;
+    const auto first = CutAt(begin);
+    const auto end = CutAt(begin + bytes);
+    for (auto stretch = first; stretch != end; ++stretch) {
+      if (stretch->second) evicted.push_back(*stretch->second);
     }
+    first->second = tenant;
+    stretches_.erase(std::next(first), end);
+    return evicted;
   }
-
-  void Run(const Step& step) {
-    if (step.kernel == nullptr) return RunOnReference(step);
-    context_.inputs.clear();
-    context_.outputs.clear();
-    for (const View& view : step.inputs) context_.inputs.push_back(view ? Address(view) : nullptr);
-    for (const View& view : step.outputs) context_.outputs.push_back(const_cast<std::byte*>(Address(view)));
-    if (step.gauge) context_.outputs.push_back(&context_.Peak(*step.gauge));
-    step.kernel->Run({context_.inputs, context_.outputs, arena_ + step.scratch_offset, context_});
-  }
-
-  std::vector<Tensor> TakeResults() { return std::move(results_); }
 
  private:
-  const Tensor& Holder(const Buffer& buffer) const {
-    if (buffer.kind == Buffer::Kind::kConstant) return buffer.constant;
-    return (buffer.kind == Buffer::Kind::kArgument ? arguments_ : results_)[buffer.position];
+  using Stretches = std::map<size_t, std::optional<size_t>>;  // Each lasts until the next begins.
+
+  Stretches::iterator CutAt(size_t offset) {
+    const auto next = stretches_.upper_bound(offset);
+    return stretches_.try_emplace(next, offset, std::prev(next)->second);
   }
 
-  const std::byte* Address(const View& view) const {
-    const Buffer& buffer = schedule_.buffers[view.buffer];
-    return buffer.kind == Buffer::Kind::kArena ? arena_ + buffer.position : Holder(buffer).data();
-  }
-
-  std::vector<Tensor> Borrow(const std::vector<View>& views) const {
-    std::vector<Tensor> tensors;
-    for (const View& view : views) {
-      tensors.push_back(view ? Tensor::Borrow(view.element, view.shape, Address(view)) : Tensor());
-    }
-    return tensors;
-  }
-
-  void RunOnReference(const Step& step) const {
-    std::vector<Tensor> outputs = Borrow(step.outputs);
-    const std::vector<Tensor> results = EvaluateNode(*step.node, Borrow(step.inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      Expect(results[i].shape() == outputs[i].shape(),
-             "a result's shape differs from the one that was bound");
-      CopyElements(results[i], 0, outputs[i], 0, outputs[i].size());
-    }
-  }
-
-  const Schedule& schedule_;
-  const std::vector<Tensor>& arguments_;
-  RunContext& context_;
-  std::byte* arena_;
-  std::vector<Tensor> results_;
+  Stretches stretches_ = {{0, std::nullopt}};
 };
+
+Dependencies FindDependencies(const Schedule& schedule) {
+  // The steps that have used each buffer, its writer first. Each step's scratch counts as one more buffer.
+  std::vector<std::vector<size_t>> users(schedule.buffers.size() + schedule.steps.size());
+  Tenancy tenancy;
+  Dependencies dependencies(schedule.steps.size());
+  for (size_t time = 0; time < schedule.steps.size(); ++time) {
+    const Step& step = schedule.steps[time];
+    std::vector<size_t>& earlier = dependencies[time];
+    const auto write = [&](size_t buffer, size_t offset, size_t bytes) {
+      users[buffer] = {time};
+      for (const size_t evicted : tenancy.MoveIn(buffer, offset, bytes)) {
+        const std::vector<size_t>& steps = users[evicted];
+        const bool was_read = steps.size() > 1;  // Then the writer is behind its readers already.
+        earlier.insert(earlier.end(), steps.begin() + (was_read ? 1 : 0), steps.end());
+      }
+    };
+    for (const View& input : step.inputs) {
+      if (!input || users[input.buffer].empty()) continue;
+      earlier.push_back(users[input.buffer].front());
+      users[input.buffer].push_back(time);
+    }
+    for (const View& output : step.outputs) {
+      const Buffer& buffer = schedule.buffers[output.buffer];
+      write(output.buffer, buffer.position, buffer.kind == Buffer::Kind::kArena ? output.byte_size() : 0);
+    }
+    write(schedule.buffers.size() + time, step.scratch_offset, step.scratch_bytes());
+    std::erase(earlier, time);
+    std::ranges::sort(earlier);
+    earlier.erase(std::unique(earlier.begin(), earlier.end()), earlier.end());
+  }
+  return dependencies;
+}
 
 }  // namespace
 
+std::string Describe(const Step& step) {
+  return Format("kernel '{}' of {}", step.kernel_name(), Describe(*step.node));
+}
+
 std::vector<Tensor> Schedule::Run(const std::vector<Tensor>& arguments, RunContext& context) const {
+  if (context.self_check != nullptr) return context.self_check->Run(*this, arguments, context);
   Frame frame(*this, arguments, context);
-  context.alarms.Add(nullptr, fault_flags);
-  for (const auto& [gauge, peak] : peaks) context.Peak(gauge) = std::max(context.Peak(gauge), peak);
   for (const Step& step : steps) {
-    const StepTimer timer(context.profile, *step.node,
-                          step.kernel != nullptr ? step.kernel->name() : "reference", step.flops);
     frame.Run(step);
     context.alarms.Listen(step.node);
   }
   return frame.TakeResults();
+}
+
+const Dependencies& Schedule::dependencies() const {
+  std::call_once(lazy_->found, [&] { lazy_->edges = FindDependencies(*this); });
+  return lazy_->edges;
 }
 
 }  // namespace tensorsan

@@ -1,7 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
+#include <mutex>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -27,6 +31,7 @@ struct View {
   Shape shape;
 
   explicit operator bool() const { return element != ElementType::kUnknown; }
+  size_t byte_size() const { return ElementCount(shape) * ByteWidth(element); }
 };
 
 struct Step {
@@ -37,7 +42,16 @@ struct Step {
   size_t scratch_offset = 0;
   double flops = 0;
   std::optional<size_t> gauge;  // Its peak is one more output of the kernel.
+
+  std::string_view kernel_name() const { return kernel != nullptr ? kernel->name() : "reference"; }
+  size_t scratch_bytes() const { return kernel != nullptr ? kernel->scratch_bytes() : 0; }
 };
+
+// "kernel 'gather' of node 'embed' (Gather)".
+std::string Describe(const Step& step);
+
+// For each step, the earlier steps that must end before it starts, in rising order.
+using Dependencies = std::vector<std::vector<size_t>>;
 
 // Straight-line work for one set of argument shapes: every size, kernel and address is fixed.
 struct Schedule {
@@ -52,6 +66,19 @@ struct Schedule {
 
   // Allocates only the results. The fault flags end up among the context's alarms.
   std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& context) const;
+
+  // A step follows the writers of its inputs, and the last users of the arena bytes that it writes. Steps may
+  // share a gauge, since they only raise it, atomically. The edges are found at the first call, which any
+  // thread may make, and the schedule must not change after it.
+  const Dependencies& dependencies() const;
+
+ private:
+  struct LazyDependencies {
+    std::once_flag found;
+    Dependencies edges;
+  };
+
+  std::unique_ptr<LazyDependencies> lazy_ = std::make_unique<LazyDependencies>();
 };
 
 }  // namespace tensorsan

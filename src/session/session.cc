@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <list>
 #include <mutex>
+#include <optional>
 
+#include "runtime/self_check.h"
 #include "sanitize/checker.h"
 
 namespace tensorsan {
@@ -12,13 +14,15 @@ namespace {
 // Lends each caller a context of its own, and keeps it for the next.
 class ContextShelf {
  public:
-  explicit ContextShelf(ThreadPool& pool) : pool_(pool) {}
+  ContextShelf(ThreadPool& pool, bool self_check) : pool_(pool) {
+    if (self_check) self_check_seed_ = SelfCheckSeed();
+  }
 
   class Loan {
    public:
     explicit Loan(ContextShelf& shelf) : shelf_(shelf) {
       const std::lock_guard lock(shelf.mutex_);
-      if (shelf.idle_.empty()) shelf.idle_.emplace_back(shelf.pool_);
+      if (shelf.idle_.empty()) shelf.AddContext();
       held_.splice(held_.begin(), shelf.idle_, shelf.idle_.begin());
     }
     Loan(const Loan&) = delete;
@@ -37,7 +41,13 @@ class ContextShelf {
   };
 
  private:
+  void AddContext() {
+    RunContext& context = idle_.emplace_back(pool_);
+    if (self_check_seed_) context.self_check = std::make_shared<SelfCheck>(*self_check_seed_);
+  }
+
   ThreadPool& pool_;
+  std::optional<uint64_t> self_check_seed_;
   std::mutex mutex_;
   std::list<RunContext> idle_;
 };
@@ -62,7 +72,7 @@ class Session::State {
       : model(std::move(loaded)),
         isa(ChosenIsa()),
         pool(options.threads > 0 ? options.threads : AvailableCores()),
-        contexts(pool),
+        contexts(pool, options.self_check),
         checker(model, isa, options.reference) {}
 
   const Model model;
