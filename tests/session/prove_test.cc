@@ -27,6 +27,7 @@ std::vector<std::string> Steps() {
   const std::string project =
       " @g = Constant f32[4] W(4) @s = Mul(@n, @g) @w = Constant f32[4, 4] W(16) @r = MatMul(@s, @w)";
   const std::string weights = "@w = Constant f32[4, 4] W(16) @b = Constant f32[4] W(4) ";
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma): long steps span lines.
   std::vector<std::string> steps = {
       weights + "@r = MatMul($x, @w)",
       weights + "@t = Transpose(@w) @m = MatMul($x, @t) @r = Add(@m, @b)",
@@ -91,6 +92,7 @@ std::vector<std::string> Steps() {
       "@t = Size($x) @r = Loop(@t, _, $x) region(%i, %go, %s) captures(%y = $y) { @n = Sub(%s, %y) return "
       "%go, @n }",
   };
+  // NOLINTEND(bugprone-suspicious-missing-comma)
   for (const char* op :
        {"Relu",      "Neg",  "Abs",        "Sign",       "Floor",       "Round",          "Exp",
         "Log",       "Sqrt", "Reciprocal", "Sigmoid",    "HardSigmoid", "Softplus",       "Tanh",
