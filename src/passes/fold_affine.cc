@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/float_flags.h"
 #include "ir/rewriter.h"
 #include "ops/arithmetic.h"
 #include "ops/convolution.h"
@@ -8,12 +9,17 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// Only finite constants are folded, so no NaN or infinity moves.
+// Only what stays finite is folded, so no NaN or infinity moves. An overflow of the convolution that the
+// scale would have come too late for is hidden.
 namespace tensorsan {
 namespace {
 
 Tensor Apply(const Op& op, const Tensor& a, const Tensor& b) {
   return EvaluateOp(op, std::vector{a, b}, 1)[0];
+}
+
+bool IsFinite(const Tensor& tensor) {
+  return std::ranges::all_of(tensor.values<float>(), [](float x) { return std::isfinite(x); });
 }
 
 // The constant as a vector of one element, or of one for each channel of `image`. Otherwise absent.
@@ -24,8 +30,7 @@ Tensor PerChannel(const Value* value, const TensorType& image) {
   if (constant.size() != 1 &&
       (axis < 0 || constant.shape()[axis] != constant.size() || image.dim(1) != constant.size()))
     return {};
-  const bool finite = std::ranges::all_of(constant.values<float>(), [](float x) { return std::isfinite(x); });
-  return finite ? constant.Reshaped({constant.size()}) : Tensor();
+  return constant.Reshaped({constant.size()});
 }
 
 bool Fold(Graph& graph, Node& node) {
@@ -44,15 +49,18 @@ bool Fold(Graph& graph, Node& node) {
                       ? conv->operand(2)->type.constant
                       : Tensor::Zeros(ElementType::kF32, {image->type.dim(1).constant()});
     if (!factor || !weights || !bias || (node.As<Sub>() != nullptr && image != node.operand(0))) continue;
+    const bool scales = node.As<Mul>() != nullptr;
+    Shape along_outputs(weights.rank(), 1);
+    along_outputs[forward != nullptr ? 0 : 1] = factor.size();
+    const int earlier_flags = TakeFaultFlags();
+    if (scales) weights = Apply(Mul{}, weights, factor.Reshaped(along_outputs));
+    bias = Apply(node.op(), bias, factor);
+    TakeFaultFlags();
+    RaiseFaultFlags(earlier_flags);
+    if (!IsFinite(bias) || (scales && !IsFinite(weights))) continue;
     Patch patch(graph, node, {conv});
-    Value* new_weights = conv->operand(1);
-    if (node.As<Mul>() != nullptr) {
-      Shape along_outputs(weights.rank(), 1);
-      along_outputs[forward != nullptr ? 0 : 1] = factor.size();
-      new_weights = patch.MakeConstant(Apply(Mul{}, weights, factor.Reshaped(along_outputs)));
-    }
-    Value* new_bias = patch.MakeConstant(Apply(node.op(), bias, factor));
-    return patch.Commit(patch.Make(conv->op(), {conv->operand(0), new_weights, new_bias}));
+    Value* new_weights = scales ? patch.MakeConstant(weights) : conv->operand(1);
+    return patch.Commit(patch.Make(conv->op(), {conv->operand(0), new_weights, patch.MakeConstant(bias)}));
   }
   return false;
 }

@@ -66,13 +66,16 @@ void AddJointEffects(const Execution& run, const Strands& strands, std::map<Ledg
     Mask unexplained = Changed(value, together[i]);
     for (const auto& [fault, changed] : changes)
       unexplained = unexplained - Changed(value, cast[fault].results[i]);
-    for (const auto& [fault, changed] : changes) {
-      const Mask own = unexplained ? unexplained & Dependents(run, changed)[i] : Mask();
+    const auto give = [&](Ledger::FaultId fault, const Mask& elements) {
       Tensor& shadow = cast[fault].results[i];
-      if (own)
-        shadow = Overwritten(shadow ? shadow : Convert(value, together[i].element()), own, together[i]);
-      unexplained = unexplained - own;
+      if (elements)
+        shadow = Overwritten(shadow ? shadow : Convert(value, together[i].element()), elements, together[i]);
+      unexplained = unexplained - elements;
+    };
+    for (const auto& [fault, changed] : changes) {
+      if (unexplained) give(fault, unexplained & Dependents(run, changed)[i]);
     }
+    give(changes[0].first, Mask(unexplained));  // In 0 * 0, each zero seems to settle the product.
   }
 }
 

@@ -256,6 +256,14 @@ NARROW_CASES = [
         flags=FP16,
     ),
     case(
+        "two_epsilons_that_meet",
+        "u = Max(x, e) v = Max(x, f) p = Mul(u, v) y = Div(x, p)",
+        {"x": f32([0, 1])},
+        "underflow@e",
+        weights={"e": f32(1e-8), "f": f32(1e-8)},
+        flags=FP16,
+    ),
+    case(
         "two_that_meet",
         "p = Mul(x, x) q = Mul(z, z) s = Add(p, q) r = Sqrt(s) y = Div(x, r)",
         {"x": f32([300]), "z": f32([400])},
