@@ -15,7 +15,7 @@ PackedWeightsPtr PackConvWeights(Isa isa, const void* weights, const ConvShape& 
   if (shape.groups > 1 && shape.groups == shape.input_channels && shape.groups == shape.output_channels) {
     return PackDepthwiseConv(loops, weights, shape);
   }
-  const Form form = exact ? Form::kPanels : ChooseWinograd(shape);
+  const Form form = exact ? Form::kPanels : ChooseWinograd(LoopsFor(isa), shape);
   return form == Form::kPanels ? PackDirectConv(loops, weights, shape, workers)
                                : PackWinogradConv(loops, weights, shape, form, workers);
 }

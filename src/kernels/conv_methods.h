@@ -61,7 +61,7 @@ KernelPtr MakeDirectConv(const Loops& loops, const ConvShape& shape, PackedWeigh
                          const Epilogue& epilogue);
 
 // The fastest form for the sizes that `shape` hints at: kPanels if Winograd would not pay.
-PackedWeights::Form ChooseWinograd(ConvShape shape);
+PackedWeights::Form ChooseWinograd(const Loops& loops, ConvShape shape);
 PackedWeightsPtr PackWinogradConv(const Loops& loops, const void* weights, const ConvShape& shape,
                                   PackedWeights::Form form, Workers& workers);
 KernelPtr MakeWinogradConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights,

@@ -45,11 +45,12 @@ const WinogradLoops& TransformsFor(const Loops& loops, Form form) {
 // An odd number of cache lines, so that the planes spread over the sets of the cache.
 int64_t PlaneStride(int64_t elements) { return elements | kLineElements; }
 
-// In multiply-adds. A weight that comes from memory takes as long as about 16 of them.
-double Cost(const ConvShape& shape, double rows, double planes, double transforms) {
+// In multiply-adds. A weight that comes from memory takes about a cycle, which is two vectors of them.
+double Cost(const Loops& loops, const ConvShape& shape, double rows, double planes, double transforms) {
   const auto inputs = static_cast<double>(shape.input_channels);
   const auto outputs = static_cast<double>(shape.output_channels);
-  return planes * (std::max(rows, 16.0) * inputs * outputs + transforms * rows * (inputs + outputs));
+  const auto weight_cost = static_cast<double>(std::max<int64_t>(2 * loops.lanes, 16));
+  return planes * (std::max(rows, weight_cost) * inputs * outputs + transforms * rows * (inputs + outputs));
 }
 
 class WinogradConv final : public Kernel {
@@ -175,7 +176,7 @@ class WinogradConv final : public Kernel {
 
 }  // namespace
 
-Form ChooseWinograd(ConvShape shape) {
+Form ChooseWinograd(const Loops& loops, ConvShape shape) {
   auto& [batch, height, width] = shape.window;
   const auto fits = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -190,11 +191,11 @@ Form ChooseWinograd(ConvShape shape) {
   for (int64_t* size : {&height.output, &width.output}) *size = *size <= 0 ? 14 : std::min(*size, kLarge);
   const auto pixels = static_cast<double>(batch * height.output * width.output);
   Form best = Form::kPanels;
-  double least = 0.8 * Cost(shape, pixels, 9, 0);  // A small gain is not worth the memory.
+  double least = 0.8 * Cost(loops, shape, pixels, 9, 0);  // A small gain is not worth the memory.
   for (const Form form : {Form::kWinograd2, Form::kWinograd4}) {
     const Geometry geometry(shape, form);
     const auto patches = static_cast<double>(batch * geometry.down * geometry.across);
-    const double cost = Cost(shape, patches, static_cast<double>(geometry.planes), 10);
+    const double cost = Cost(loops, shape, patches, static_cast<double>(geometry.planes), 10);
     // With few patches at a time, the weights would be read again too often.
     if (geometry.chunk < 2 * kTileRows || cost >= least) continue;
     best = form;

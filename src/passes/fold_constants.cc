@@ -111,6 +111,7 @@ class Folder {
     for (const TensorType& type : TypesOf(node.operands())) operands.push_back(type.constant);
     try {
       ReplaceWithConstants(graph, node, EvaluateOp(node.op(), operands, node.results().size()));
+      for (const Tensor& operand : operands) operand.ReleasePages();
     } catch (const Error& error) {
       // It is a fault only if a run gets here.
       if (error.kind() == ErrorKind::kInternal) throw;

@@ -1,6 +1,7 @@
 #include "sanitize/explain.h"
 
 #include <algorithm>
+#include <array>
 #include <cfenv>
 #include <cmath>
 #include <numeric>
@@ -25,15 +26,21 @@ std::string Summary(const Tensor& tensor) {
     std::iota(positions.begin(), positions.end(), 0);
     return Format("[{}]", Join(positions, ", ", [&](int64_t position) { return tensor.TextAt(position); }));
   }
-  const Tensor wide = Convert(tensor, ElementType::kF64);
-  const std::span<const double> values = wide.values<double>();
-  int64_t lowest = 0;
-  int64_t highest = 0;
-  for (int64_t i = 0; i < tensor.size(); ++i) {
-    if (std::isnan(values[lowest]) || values[i] < values[lowest]) lowest = i;
-    if (std::isnan(values[highest]) || values[i] > values[highest]) highest = i;
+  // It may be a large weight, so it is read piece by piece.
+  std::array<double, 1024> piece{};
+  std::pair<double, int64_t> lowest = {NAN, 0};
+  std::pair<double, int64_t> highest = lowest;
+  for (int64_t first = 0; first < tensor.size(); first += std::ssize(piece)) {
+    const int64_t count = std::min(std::ssize(piece), tensor.size() - first);
+    ConvertElements(tensor.element(), tensor.data() + first * ByteWidth(tensor.element()), ElementType::kF64,
+                    piece.data(), count);
+    for (int64_t i = 0; i < count; ++i) {
+      if (std::isnan(lowest.first) || piece[i] < lowest.first) lowest = {piece[i], first + i};
+      if (std::isnan(highest.first) || piece[i] > highest.first) highest = {piece[i], first + i};
+    }
   }
-  return Format("{} from {} to {}", Describe(tensor), tensor.TextAt(lowest), tensor.TextAt(highest));
+  return Format("{} from {} to {}", Describe(tensor), tensor.TextAt(lowest.second),
+                tensor.TextAt(highest.second));
 }
 
 // The position in a broadcast operand that feeds a position of the result.

@@ -78,6 +78,7 @@ class Narrower {
     RoundTo op{.to = as_ == ElementType::kF32 ? as_ : StoredType(value), .clamp = clamp_ && constant};
     if (IsNarrow(op.to)) {
       const Headroom gauge{origin, op.to, constant ? PeakOf(constant) : 0};
+      constant.ReleasePages();
       if (!constant) op.gauge = std::ssize(simulation_.gauges);
       if (op.clamp && op.RoundMantissa(static_cast<float>(gauge.peak)) > LargestFinite(op.to)) {
         simulation_.clamps.push_back({origin.get(), ExplainClamp(*origin, constant, op.to)});

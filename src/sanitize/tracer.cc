@@ -14,6 +14,7 @@ namespace tensorsan {
 
 Traced Tracer::Admit(const Origin& origin, const Tensor& tensor) {
   const Mask nans = Mask::OfNan(tensor);
+  tensor.ReleasePages();
   if (!nans) return {tensor};
   const auto explain = [&] { return ExplainStoredNan(origin, tensor, nans); };
   return {tensor, {{.fault = trial_.ledger.Open(origin, FindingKind::kNan, explain), .spoiled = nans}}};

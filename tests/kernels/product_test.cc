@@ -260,7 +260,7 @@ TEST_P(Product, WinogradServesAnySize) {
     ConvShape hint = shape;
     hint.window.batch = 1;
     hint.window.height.output = large ? 56 : 2;
-    hint.window.width.output = large ? 56 : 34;
+    hint.window.width.output = large ? 56 : 66;
     auto [image, weights] = ImageAndWeights(shape);
     std::vector<Floats> inputs = {image};
     const Epilogue epilogue = AnyEpilogue(OutputOf(shape), true, inputs);

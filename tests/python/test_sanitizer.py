@@ -4,6 +4,9 @@ Models are in ONNX's text syntax. Its nodes have no names, so a finding goes by 
 """
 
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx.parser
@@ -524,3 +527,25 @@ def test_a_harmless_alarm_is_muted_in_a_long_run(tensorsan, tmp_path):
     path = tmp_path / "bench.json"
     tensorsan.raw("bench", model, *tensorsan.input_flags(X), "--check", "--runs", 2500, "--json", path)
     assert json.loads(path.read_text())["diagnosed_runs"] == 2
+
+
+@pytest.mark.parametrize("flags", [(), BF16])
+def test_memory_follows_the_live_tensors(tensorsan, flags):
+    """The 200 tensors of this chain have 800 MiB between them."""
+    feeds = {"v0": np.full(2**20, -1, np.float32)}
+    body = " ".join(f"v{i + 1} = Mul(v{i}, one)" for i in range(200)) + " y = Sqrt(v200)"
+    command = [
+        tensorsan.path,
+        "check",
+        tensorsan.save(build(body, feeds, ONE)),
+        *tensorsan.input_flags(feeds),
+        *flags,
+    ]
+    # A child's peak starts from its parent's, so a small process stands between.
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    environment = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=16"}
+    lines = subprocess.check_output(
+        [sys.executable, "-c", script, *command], env=environment, text=True
+    ).splitlines()
+    assert lines[-2].startswith("1 error")
+    assert int(lines[-1]) < 250 * 1024
