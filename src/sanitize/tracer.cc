@@ -35,6 +35,7 @@ Tracer::Data Tracer::RunOp(const Node& node, const Data& operands) {
   try {
     run.results = trial_.plan.Run(node, run.operands, reported, trial_.context);
   } catch (const Error& error) {
+    if (error.kind() == ErrorKind::kInternal) throw error.Within(Describe(node));
     Stop(node, operands, error);
   }
   run.fault_flags = TakeFaultFlags();

@@ -13,9 +13,9 @@
 namespace tensorsan {
 
 struct SessionOptions {
-  int threads = 0;         // Zero means one for each core that this process may use.
-  bool self_check = false;  // Check our own kernels and planner: see docs/sanitizer.md.
-  bool reference = false;  // Run on the reference evaluator: slow, and plainly right.
+  int threads = 0;          // Zero means one for each core that this process may use.
+  bool self_check = false;  // Check our own kernels and planner: see docs/self-check.md.
+  bool reference = false;   // Run on the reference evaluator: slow, and plainly right.
 };
 
 // A loaded model. Many threads may use it at once.
