@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tools.campaign.oracle import harm
 from tools.outputs import mismatches, read_npz, relative_error
 from tools.peers import load_onnxruntime
 from tools.stepwise import Evaluator, Rounding
@@ -70,10 +71,12 @@ def test_a_t5_encoder_is_healthy(tensorsan, tmp_path):
 def assert_agrees_with_true_rounding(tensorsan, path, feeds, narrow):
     """There is an error if and only if the type's bounds change an output."""
     bounded, unbounded = evaluate(path, feeds, Rounding(narrow), Rounding(narrow, bounded=False))
-    harm = max(relative_error(bounded.outputs[name], x) for name, x in unbounded.outputs.items())
+    change = harm(bounded, unbounded, feeds)
     report = tensorsan.check(path, feeds, "--as", narrow)
-    print(f"{narrow}: harm {harm:.3g}\n{report.text}")
-    assert bool(report.errors) == (harm > TOLERANCE), f"the bounds change an output by {harm}\n{report.text}"
+    assert bool(report.errors) == (change > TOLERANCE), f"an output changes by {change}\n{report.text}"
+    # A clamped weight makes no infinity for the evaluator to see.
+    if report.errors and report.errors[0]["op"] not in (None, "Constant"):
+        assert report.errors[0]["node"] == bounded.first_worse_than(unbounded), report.text
 
 
 @pytest.mark.zoo

@@ -1,10 +1,12 @@
 """Decides, without tensorsan, whether a planted fault is real and harms an output."""
 
+import math
+
 import numpy as np
 
 from tools.campaign.faults import Fault, Proof
 from tools.campaign.subject import Edit
-from tools.outputs import relative_error
+from tools.outputs import Tensors, relative_error
 from tools.stepwise import Rounding, Trace
 
 # Twice the default of `check --tolerance`, so that no verdict hangs on rounding.
@@ -15,9 +17,16 @@ def _is_finite(trace: Trace) -> bool:
     return all(np.isfinite(output).all() for output in trace.outputs.values())
 
 
-def harm(actual: Trace, ideal: Trace) -> float:
-    """The largest change of an output, as a share of its largest magnitude; infinite for a NaN."""
-    return max(relative_error(actual.outputs[name], output) for name, output in ideal.outputs.items())
+def harm(actual: Trace, ideal: Trace, feeds: Tensors) -> float:
+    """The largest change of an output, as a share of its largest magnitude; infinite for a NaN.
+
+    Finite values at padded tokens do not count: a row that is wholly masked depends on the mask's size,
+    which every converter clamps.
+    """
+    if not _is_finite(actual):
+        return math.inf
+    kept = feeds["attention_mask"] == 1 if "attention_mask" in feeds else ...
+    return max(relative_error(actual.outputs[name][kept], x[kept]) for name, x in ideal.outputs.items())
 
 
 def confirms(edit: Edit, fault: Fault) -> bool:
@@ -29,16 +38,17 @@ def confirms(edit: Edit, fault: Fault) -> bool:
 
     if fault.ideal:
         ideal = evaluator.run(edit.model, edit.feeds, substitutes={fault.witness: fault.ideal})
-        return not ideal.refused and _is_finite(ideal) and harm(actual, ideal) > LEAST_HARM
+        return not ideal.refused and _is_finite(ideal) and harm(actual, ideal, edit.feeds) > LEAST_HARM
 
     if fault.witness and actual.first_worse_than(edit.subject.healthy(rounding)) != fault.witness:
         return False
     if not _is_finite(actual) or fault.proof is Proof.NON_FINITE:
         return not _is_finite(actual)
-    return harm(actual, evaluator.run(edit.model, edit.feeds, Rounding("fp16", bounded=False))) > LEAST_HARM
+    unbounded = evaluator.run(edit.model, edit.feeds, Rounding("fp16", bounded=False))
+    return harm(actual, unbounded, edit.feeds) > LEAST_HARM
 
 
 def survives_fp16(edit: Edit) -> bool:
     """If the healthy model does not, a planted fp16 fault need not be the first."""
     bounded, unbounded = (edit.subject.healthy(Rounding("fp16", bounded)) for bounded in (True, False))
-    return harm(bounded, unbounded) < LEAST_HARM
+    return harm(bounded, unbounded, edit.subject.feeds) < LEAST_HARM
