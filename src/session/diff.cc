@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "formats/arrays/conform.h"
+#include "ops/quantization.h"
 #include "session/diff_pairing.h"
 
 namespace tensorsan {
@@ -251,6 +252,9 @@ class Comparer {
                     Counted(match.unpaired_before, "node"), against_dump() ? ": dump their results too" : "");
     }
     if (against_dump()) return "see how the other runtime computes this node, and in which type";
+    if (match.value->ProducerIf<DequantizeLinear>() != nullptr) {
+      return "if that is too much, calibrate this tensor on data like this, or leave it in float";
+    }
     if (match.change.empty() && IsFloat(actual.element()) && ByteWidth(actual.element()) == 2) {
       return "keep this node in float32; `tensorsan check` on the second model tells more";
     }

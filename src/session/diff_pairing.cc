@@ -62,6 +62,23 @@ const Reference* FoldedInto(const Reference& layer, const Value& value) {
   return folds ? next : nullptr;
 }
 
+bool Clips(const Node& node) { return node.IsOneOf<Relu, Clip>(); }
+
+// A converter lets a quantiser's range stand for a Relu, and gives the Relu's name to the tensor before it.
+// The namesakes then lie on either side of the clipping.
+bool StraddleAClip(const Reference& namesake, const Value& value) {
+  if (namesake.node() == nullptr || Clips(*namesake.node()) == Clips(*value.producer())) return false;
+  const Value& unclipped = Clips(*value.producer()) ? *namesake.value : value;
+  const auto quantizes = [](const Use& use) { return use.user->As<QuantizeLinear>() != nullptr; };
+  return !OnlyRecodes(*unclipped.producer()) && std::ranges::any_of(unclipped.uses(), quantizes);
+}
+
+// Whether one of the two is a Relu or a Clip, and the other may have taken its place.
+bool MayClipAlike(const Node& a, const Node& b) {
+  return (Clips(a) && b.As<DequantizeLinear>() != nullptr) ||
+         (Clips(b) && a.As<DequantizeLinear>() != nullptr);
+}
+
 class GuidedRun {
  public:
   // Values in `barred` are not paired.
@@ -162,7 +179,9 @@ class GuidedRun {
           std::ranges::count(candidates, reference, [](const auto& c) { return c.first; }) == 0;
       if (is_new && SameClass(*reference, result)) candidates.emplace_back(reference, way);
     };
-    for (const Reference* reference : references_.Named(value->name)) offer(reference, PairedBy::kName);
+    for (const Reference* reference : references_.Named(value->name)) {
+      if (!StraddleAClip(*reference, *value)) offer(reference, PairedBy::kName);
+    }
     const bool has_namesake = !candidates.empty();
 
     const size_t position = std::ranges::find(node.results(), value) - node.results().begin();
@@ -182,9 +201,7 @@ class GuidedRun {
       const bool recodes = i == 0 && OnlyRecodes(node);
       if (recodes) offer(read, PairedBy::kStructure);
       for (const Reference* reader : read->source->readers) {
-        // A quantiser's range may stand for a Relu that was removed.
-        const bool clips =
-            recodes && node.As<DequantizeLinear>() != nullptr && reader->node()->IsOneOf<Relu, Clip>();
+        const bool clips = i == 0 && MayClipAlike(node, *reader->node());
         if ((clips || is_counterpart(reader)) && reader->tensor.shape() == result.shape()) {
           offer(reader, PairedBy::kStructure);
           for (const Reference* end = reader; (end = FoldedInto(*end, *value)) != nullptr;) {
@@ -282,6 +299,12 @@ class GuidedRun {
         suspect.only_layout |= suspect.distance.position < 0 && IsFloat(result.element());
       }
       lineage.mismatches.clear();
+    } else if (differs && !spoiled) {
+      // Later pairs agree only because the reference goes in here, and no layout changes a tensor's size.
+      std::erase_if(lineage.mismatches, [&](size_t earlier) {
+        const Match& suspect = pairing_.matches[earlier];
+        return suspect.computed.size() != suspect.reference->tensor.size();
+      });
     }
     if (differs && lineage.spoiled) match.distance = {};  // Nothing tells its own share.
     lineage.reference = match.reference;

@@ -3,6 +3,7 @@
 import copy
 import json
 import re
+import types
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 from onnx_builders import assert_refused, graph, model, node, port, weight
+from onnxruntime.quantization import quantize_static
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from test_zoo import middle_layer
 
@@ -151,6 +153,36 @@ def test_inserted_quantiser(tensorsan, scale, errors):
     changed.graph.initializer.extend([weight("scale", np.float32(scale)), weight("zero", np.int16(0))])
     changed.opset_import[0].version = 21
     assert Diff(tensorsan, network(), renamed(changed)).errors == errors
+
+
+def pooled_convolution(**attributes):
+    nodes = [
+        node("Conv", ["x", "w"], ["c"], name="conv", **attributes),
+        node("Relu", ["c"], ["r"], name="relu"),
+        node("GlobalAveragePool", ["r"], ["g"], name="pool"),
+        node("Flatten", ["g"], ["y"], name="flatten"),
+    ]
+    return model(nodes, [port("x", [1, 4, 16])], weights=[weight("w", WEIGHTS["wq"].reshape(16, 4, 4))])
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_a_quantiser_that_stands_for_a_relu(tensorsan, tmp_path, order):
+    feeds = {"x": FEEDS["x"][None]}
+    batches = iter([feeds])
+    paths = [tensorsan.save(pooled_convolution()), tmp_path / "int8.onnx"]
+    quantize_static(*paths, types.SimpleNamespace(get_next=lambda: next(batches, None)))
+    assert "Relu" not in {made.op_type for made in onnx.load(paths[1]).graph.node}
+    diff = Diff(tensorsan, *order(paths), "--tolerance", "0.03", feeds=feeds)
+    assert diff.errors == [], diff.text
+    assert max(pair["own_error"] for pair in diff.json["pairs"]) < 0.03, diff.text
+
+
+def test_a_changed_size_that_a_pool_hides(tensorsan):
+    diff = Diff(
+        tensorsan, pooled_convolution(), pooled_convolution(pads=[2, 2]), feeds={"x": FEEDS["x"][None]}
+    )
+    assert diff.found == [("error", "conv")]
+    assert "attribute 'pads'" in diff.text
 
 
 def test_changed_shape_and_change_inside_a_branch(tensorsan):
