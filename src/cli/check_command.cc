@@ -3,7 +3,6 @@
 
 #include "cli/check_runs.h"
 #include "cli/command_line.h"
-#include "formats/arrays/array_file.h"
 #include "report/headroom_report.h"
 #include "report/html_report.h"
 #include "report/json_report.h"
@@ -54,16 +53,9 @@ HtmlPage PageOf(const Arguments& arguments, const Job& job, const CheckRuns& run
   return page;
 }
 
-// A fuzzed case is on no disk, so it is saved whole beside the repro, which has only what the fault needs.
-std::string SaveCase(const Model& model, const std::vector<Tensor>& inputs,
-                     const std::filesystem::path& repro) {
-  std::vector<NamedTensor> named;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i]) named.push_back({model.inputs[i].name, inputs[i]});
-  }
-  std::string folder = (repro / "case").string();
-  WriteOutputs(folder, named);
-  return folder;
+std::string ReproFolder(const Arguments& arguments, int64_t error) {
+  return error == 0 ? arguments.repro
+                    : (std::filesystem::path(arguments.repro) / Format("error-{}", error + 1)).string();
 }
 
 void WriteRepros(const Arguments& arguments, const Job& job, const MergedRuns& merged,
@@ -73,18 +65,19 @@ void WriteRepros(const Arguments& arguments, const Job& job, const MergedRuns& m
   for (int64_t i = 0; i < std::min(errors, kMostRepros); ++i) {
     const Finding& finding = report.findings[i];
     const std::vector<Tensor>& inputs = merged.RunOf(finding).inputs;
-    std::filesystem::path folder = arguments.repro;
-    if (i > 0) folder /= Format("error-{}", i + 1);
     console.Progress("shrinking");
-    const Repro repro = WriteRepro(*job.session, inputs, arguments.check, finding, folder.string());
+    // A fuzzed case is on no disk, so it is saved whole beside the repro, which has only what the fault
+    // needs.
+    const Repro repro = WriteRepro(*job.session, inputs, arguments.check, finding, ReproFolder(arguments, i),
+                                   /*save_case=*/CheckRuns::IsFuzzed(finding));
     console.Print(Format("repro of {} in {}, with {} of {}\n  there, run: {}\n", Quoted(finding.origin.name),
                          Printable(repro.folder), repro.nodes, Counted(repro.original_nodes, "node"),
                          Printable(repro.command)));
-    if (CheckRuns::IsFuzzed(finding)) {
-      console.Print(Format("  the whole model's inputs: --data {}\n",
-                           Printable(SaveCase(job.session->model(), inputs, folder))));
+    if (!repro.case_folder.empty()) {
+      console.Print(Format("  the whole model's inputs: --data {}\n", Printable(repro.case_folder)));
     }
   }
+  for (int64_t i = errors; errors > 0 && i < kMostRepros; ++i) RemoveRepro(ReproFolder(arguments, i));
   if (errors > kMostRepros) console.Note(Format("only the first {} errors get a repro", kMostRepros));
 }
 

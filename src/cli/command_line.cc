@@ -8,6 +8,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/targets.h"
 #include "ir/text_syntax.h"
 #include "report/text_report.h"
 
@@ -253,6 +254,7 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
   if (command == kCommands.end()) RejectUsage(app, "the command must come first");
   const int64_t piped = std::ranges::count(std::array{arguments.json, arguments.sarif, arguments.html}, "-");
   if (piped > 1) RejectUsage(app, "only one report can go to standard output");
+  CheckTargets(arguments);
   if (piped == 1) console.ReserveOutput();
   return command->execute(arguments, console);
 }

@@ -41,6 +41,17 @@ bool IsPlainFile(const fs::path& path) {
   return fs::is_regular_file(fs::symlink_status(path, error));
 }
 
+bool IsPlainFolder(const fs::path& path) {
+  std::error_code error;
+  return fs::is_directory(fs::symlink_status(path, error));
+}
+
+// Whether a name from a manifest stays inside the repro.
+bool IsOwnPlace(const fs::path& folder, const fs::path& name) {
+  return !name.has_parent_path() ||
+         (name.parent_path() == kReproCaseFolder && IsPlainFolder(folder / kReproCaseFolder));
+}
+
 // The names of an earlier repro's files in the folder, if they are as it left them.
 std::vector<std::string> EarlierFiles(const fs::path& folder) {
   if (!IsPlainFile(folder / kManifestFile)) return {};
@@ -53,11 +64,22 @@ std::vector<std::string> EarlierFiles(const fs::path& folder) {
   std::vector<std::string> names = {kManifestFile};
   for (const auto& file : manifest["files"].items()) {
     const fs::path path = folder / file.key();
-    if (path.filename() == file.key() && IsPlainFile(path) && file.value() == Checksum(path)) {
+    if (IsOwnPlace(folder, file.key()) && IsPlainFile(path) && file.value() == Checksum(path)) {
       names.push_back(file.key());
     }
   }
   return names;
+}
+
+void RemoveIfEmpty(const fs::path& folder) {
+  std::error_code holds_files;
+  if (IsPlainFolder(folder)) fs::remove(folder, holds_files);
+}
+
+void RemoveFiles(const fs::path& folder, const std::vector<std::string>& names) {
+  std::error_code ignored;
+  for (const std::string& name : names) fs::remove(folder / name, ignored);
+  if (!names.empty()) RemoveIfEmpty(folder / kReproCaseFolder);
 }
 
 // Holds the files until all of them are written and verified.
@@ -88,9 +110,13 @@ class Staging {
       if (fs::exists(fs::symlink_status(folder_ / name, error)) && std::ranges::count(earlier, name) == 0) {
         FailInFolder(folder_, Format("it holds a file {}, which would be lost", Quoted(name)));
       }
+      if (!IsOwnPlace(folder_, name) && fs::exists(fs::symlink_status(folder_ / kReproCaseFolder, error))) {
+        FailInFolder(folder_, Format("its {} is not a folder", Quoted(kReproCaseFolder)));
+      }
     }
-    for (const std::string& name : earlier) fs::remove(folder_ / name, error);
+    RemoveFiles(folder_, earlier);
     for (const std::string& name : names) {
+      fs::create_directories((folder_ / name).parent_path(), error);
       fs::rename(path_ / name, folder_ / name, error);
       if (error) FailInFolder(folder_, error.message());
     }
@@ -142,6 +168,15 @@ Model WithTypedOutputs(const Witness& witness) {
   return model;
 }
 
+std::vector<std::string> WriteInputs(const fs::path& folder, const Model& model,
+                                     const std::vector<Tensor>& inputs) {
+  std::vector<NamedTensor> named;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]) named.push_back({model.inputs[i].name, inputs[i]});
+  }
+  return WriteOutputs(folder, named);
+}
+
 void VerifyFiles(const std::string& path, const std::vector<std::string>& inputs, const CheckOptions& options,
                  const Finding& finding, int threads) {
   const Session session(ReadModelFile(path), {.threads = threads});
@@ -154,7 +189,7 @@ void VerifyFiles(const std::string& path, const std::vector<std::string>& inputs
 }  // namespace
 
 Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, const CheckOptions& options,
-                 const Finding& finding, const std::string& folder) {
+                 const Finding& finding, const std::string& folder, bool save_case) {
   const Staging staging(folder);
   const std::optional<Witness> witness = ReduceFault(session, inputs, options, finding);
   if (!witness) {
@@ -185,7 +220,13 @@ Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, cons
   for (const std::string& flag : FlagsOf(options)) command.push_back(flag);
   VerifyFiles(paths.front(), staged_inputs, options, finding, session.threads());
 
-  const Repro repro{folder, CountComputingNodes(*model.graph), CountComputingNodes(*session.model().graph),
+  if (save_case) {
+    for (std::string& path : WriteInputs(staging.path() / kReproCaseFolder, session.model(), inputs))
+      paths.push_back(std::move(path));
+  }
+
+  const Repro repro{folder, save_case ? (fs::path(folder) / kReproCaseFolder).string() : "",
+                    CountComputingNodes(*model.graph), CountComputingNodes(*session.model().graph),
                     Join(command, " ", ForShell)};
   manifest["command"] = repro.command;
   manifest["finding"] = {{"kind", Name(finding.kind)},
@@ -195,11 +236,18 @@ Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, cons
   manifest["nodes"] = repro.nodes;
   manifest["original_nodes"] = repro.original_nodes;
   std::vector<std::string> names;
-  for (const fs::path path : paths) manifest["files"][names.emplace_back(path.filename())] = Checksum(path);
+  for (const fs::path path : paths)
+    manifest["files"][names.emplace_back(path.lexically_relative(staging.path()))] = Checksum(path);
   WriteFileAtomically(staging.path() / names.emplace_back(kManifestFile),
                       {manifest.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace), "\n"});
   staging.Publish(names);
   return repro;
+}
+
+void RemoveRepro(const std::string& folder) {
+  const std::vector<std::string> names = EarlierFiles(folder);
+  RemoveFiles(folder, names);
+  if (!names.empty()) RemoveIfEmpty(folder);
 }
 
 }  // namespace tensorsan

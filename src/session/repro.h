@@ -8,9 +8,12 @@
 
 namespace tensorsan {
 
+inline constexpr const char* kReproCaseFolder = "case";
+
 struct Repro {
   std::string folder;
-  int64_t nodes = 0;  // Constants do not count, here or in the original.
+  std::string case_folder;  // Holds the whole model's inputs, if they were asked for.
+  int64_t nodes = 0;        // Constants do not count, here or in the original.
   int64_t original_nodes = 0;
   std::string command;  // Shows the fault, when it is run in the folder.
 };
@@ -18,6 +21,9 @@ struct Repro {
 // Writes the smallest part of the model, and the smallest inputs, with which `finding` comes out again: see
 // docs/repro.md. `finding` is one that Check gave for these inputs and options.
 Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, const CheckOptions& options,
-                 const Finding& finding, const std::string& folder);
+                 const Finding& finding, const std::string& folder, bool save_case);
+
+// Removes those files of a repro that are as they were written, and the folder if that empties it.
+void RemoveRepro(const std::string& folder);
 
 }  // namespace tensorsan

@@ -171,6 +171,52 @@ def test_each_error_gets_its_own_repro(tensorsan, tmp_path):
     assert [onnx.load(path).graph.output[0].name for path in (first, second)] == ["p", "q"]
 
 
+def test_a_new_repro_replaces_all_of_the_last_and_nothing_else(tensorsan, tmp_path):
+    folder = tmp_path / "r"
+    fuzz = [
+        "check",
+        tensorsan.save(SQUARE),
+        "--as",
+        "fp16",
+        "--fuzz",
+        5,
+        "--range",
+        "x=300:1000",
+        "--repro",
+        folder,
+    ]
+    tensorsan.check(ROOTS, {"a": np.float32([-1]), "b": np.float32([-1])}, "--repro", folder)
+    for _ in range(2):
+        assert tensorsan.raw(*fuzz).returncode == 1
+        assert {path.name for path in folder.iterdir()} == {"case", "repro.json", "repro.onnx", "x.npy"}
+    assert_refused(tensorsan.raw(*fuzz, "--data", folder / "case"), "the case that this command reads")
+    tensorsan.check(SQUARE, {"x": np.load(folder / "case/x.npy")}, "--as", "fp16", "--repro", folder)
+    assert not (folder / "case").exists()
+
+    (folder / "case").mkdir()
+    (folder / "case/x.npy").write_text("mine")
+    assert_refused(tensorsan.raw(*fuzz), "'case/x.npy', which would be lost")
+    assert (folder / "case/x.npy").read_text() == "mine"
+
+
+def test_a_report_replaces_no_file_of_its_command(tensorsan, tmp_path):
+    source, sample, link = tensorsan.save(SQUARE), tmp_path / "x.json", tmp_path / "link"
+    sample.write_text("[1, 2]")
+    link.symlink_to(source)
+    for flags, phrase in [
+        (["--json", source], "this command reads it"),
+        (["--html", link], "this command reads it"),
+        (["-i", f"x={sample}", "--json", "x.json"], "this command reads it"),
+        (["--json", "report", "--sarif", "./report"], "two reports"),
+        (["--html", "missing/page.html"], "no such folder"),
+        (["--html", "."], "it is a folder"),
+    ]:
+        result = tensorsan.raw("check", source, *flags, cwd=tmp_path)
+        assert_refused(result, phrase)
+        assert result.stdout == ""
+    assert (onnx.load(source), sample.read_text()) == (SQUARE, "[1, 2]")
+
+
 def test_a_search_runs_nothing_outside_its_ranges(tensorsan):
     shifted = model("g (float[n] x) => (float[n] y) <float c = {2}> { d = Sub(x, c)  y = Sqrt(d) }")
     status, report, _ = check(tensorsan, shifted, "--fuzz", 20, "--prove", "--range", "x=3:4")
