@@ -34,6 +34,10 @@ CASES = [
     case("Unsqueeze", 12, X, axes=[4, 0]),
     case("Clip", 7, X, min=-1.0, max=0.5),
     case("Clip", 10, X, max=0.5),
+    *(
+        case("Clip", 9, np.float32([-np.inf, 2, np.inf]), **bound)
+        for bound in ({}, {"min": 0.0}, {"max": 3.0})
+    ),
     case("Clip", 10, X.astype(np.float16), min=0.25),
     case("Pad", 7, X, pads=[0, 1, 0, 2, 0, 0, 1, -1], value=7.0),
     case("Pad", 10, X, pads=[0, 0, 1, 2, 0, 0, 1, 1], mode="reflect"),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <optional>
 
 #include "ops/registry.h"
@@ -128,8 +129,15 @@ Values BatchNormalization(Upgrade& node) {
 Values Clip(Upgrade& node) {
   node.RequireAtMostOperands(1);
   Value* x = node.RequiredOperand(0);
-  if (const auto min = node.Take<float>("min")) node.SetOperand(1, node.MakeScalarLike("min", *min, x));
-  if (const auto max = node.Take<float>("max")) node.SetOperand(2, node.MakeScalarLike("max", *max, x));
+  // The default bounds are the ends of float32. In a narrower type they are infinite, and so bound nothing.
+  const bool holds_defaults = !x->type || (IsFloat(x->type.element) && ByteWidth(x->type.element) >= 4);
+  const auto move_bound = [&](std::string_view name, size_t position, float fallback) {
+    const std::optional<float> bound = node.Take<float>(name);
+    if (bound || holds_defaults)
+      node.SetOperand(position, node.MakeScalarLike(name, bound.value_or(fallback), x));
+  };
+  move_bound("min", 1, std::numeric_limits<float>::lowest());
+  move_bound("max", 2, std::numeric_limits<float>::max());
   return node.Build();
 }
 

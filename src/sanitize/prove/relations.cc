@@ -81,7 +81,8 @@ std::optional<NormStep> NextStep(const Node& node, const OperandBounds& in) {
   }
   // These only raise the value: an epsilon is added, or serves as a floor.
   const bool floors =
-      node.As<Maximum>() != nullptr || (node.As<Clip>() != nullptr && node.operand(2) == nullptr);
+      node.As<Maximum>() != nullptr ||
+      (node.As<Clip>() != nullptr && (node.operand(2) == nullptr || in[2].hull().low >= x.hull().high));
   if (!floors && node.As<Add>() == nullptr) return std::nullopt;
   for (size_t i = 0; i < (node.As<Clip>() != nullptr ? 1 : in.size()); ++i) {
     if (!in[i].norm_step || IsAt(in[i], Stage::kInverse) || in[i].norm_step->span == Span::kElement) continue;
