@@ -69,6 +69,8 @@ std::vector<std::string> Steps() {
           "@n = Div($x, @d)" +
           project,
       rms + "@l = ReduceL2($x, @last) @d = Clip(@l, @eps) @n = Div($x, @d)" + project,
+      rms + "@l = ReduceL2($x, @last) @top = Constant f32[] 10.0 @d = Clip(@l, @eps, @top) @n = Div($x, @d)" +
+          project,
       "@r = Transpose($x) {perm = [0, 2, 1]}",
       "@i = Constant i64[4] [3, 0, 0, 1] @r = Gather($x, @i) {axis = 1}",
       "@i = Constant i64[4] [3, 0, 0, 1] @r = Gather($x, @i) {axis = 2}",
@@ -84,6 +86,16 @@ std::vector<std::string> Steps() {
       "@l = Constant f32[] -0.5 @h = Constant f32[] 6.0 @r = Clip($x, @l, @h)",
       "@e = Constant f32[] 3.0 @r = Pow($x, @e)",
       "@r = Mod($x, $y) {fmod = 1}",
+      "@r = LRN($x) {size = 3, alpha = 0.5, bias = 0.1}",
+      "@s = Constant f32[3] [1.0, 1.0, 2.0] @u = Resize($x, _, @s) {mode = \"linear\"} @h = Constant f32[3] "
+      "[1.0, 1.0, 0.5] @r = Resize(@u, _, @h) {mode = \"linear\", antialias = 1}",
+      "@a = ReduceMin($x) {keepdims = 0} @e = Constant f32[] 3.0 @d = Constant f32[] 0.3 @l = Less(@a, @d) "
+      "@t = Cast(@l) {to = f32} @g = Range(@t, @e, @d) @m = ReduceSum(@g) @r = Add(@m, $y)",
+      "@s = Constant f32[4] W(4) @z = Constant i8[4] [-128, 0, 5, 127] @q = QuantizeLinear($x, @s, @z) @r = "
+      "DequantizeLinear(@q, @s, @z)",
+      "@l = Less($x, $y) @i = Cast(@l) {to = i64} @r = ScatterElements($x, @i, $y) {axis = 1}",
+      "@l = Less($x, $y) @i = Cast(@l) {to = i64} @r = ScatterElements($x, @i, $y) {axis = 2, reduction = "
+      "\"add\"}",
       "@m = ReduceMax($x) {keepdims = 0} @z = Constant f32[] 0.5 @c = Less(@m, @z) @r = If(@c) "
       "region() captures(%x = $x) { @e = Exp(%x) return @e } region() captures(%y = $y) { @n = Neg(%y) "
       "return @n }",
@@ -100,6 +112,20 @@ std::vector<std::string> Steps() {
         "LeakyRelu", "Elu",  "Selu",       "Celu",       "Gelu",        "HardSwish",      "Mish",
         "Swish",     "Sin",  "Tan",        "LogSoftmax", "Trilu",       "ThresholdedRelu"}) {
     steps.push_back(Format("@r = {}($x)", op));
+  }
+  for (const auto& [op, rows] : {std::pair("RNN", 4), std::pair("GRU", 12), std::pair("LSTM", 16)}) {
+    const std::string layer = Format(
+        "@w = Constant f32[1, {0}, 4] W({1}) @u = Constant f32[1, {0}, 4] W({1}) "
+        "@a = Constant i64[1] 0 @f = ReduceMax($y, @a) ",
+        rows, 4 * rows);
+    steps.push_back(
+        layer +
+        Format(
+            "@o = {}($x, @w, @u, _, _, @f) {{hidden_size = 4}} @b = Constant i64[1] 1 @r = Squeeze(@o, @b)",
+            op));
+    if (rows == 16)
+      steps.push_back(layer +
+                      "@o, @h, @c = LSTM($x, @w, @u, _, _, @f, @f) {hidden_size = 4} @r = Add(@c, $y)");
   }
   for (const char* op : {"Add", "Sub", "Mul", "Div", "Pow", "Max", "Min", "PRelu", "Sum", "Mean"})
     steps.push_back(Format("@r = {}($x, $y)", op));
@@ -140,6 +166,14 @@ std::string RandomGraphText(const std::vector<std::string>& steps, FuzzRandom& r
     text += "\n";
   }
   return text + "return " + values.back() + " }";
+}
+
+// The graph in a 16-bit type, but for the scales of Resize, which are always float32.
+std::string Declared(std::string text, ElementType type) {
+  for (size_t at = 0; (at = text.find("f32", at)) != std::string::npos; ++at) {
+    if (text.compare(at, 6, "f32[3]") != 0) text.replace(at, 3, type == kF16 ? "f16" : "bf16");
+  }
+  return text;
 }
 
 Tensor Rounded(const Tensor& tensor, ElementType type) {
@@ -191,13 +225,15 @@ void ExpectNoFindingAtProvedNodes(const Session& session, const Proof& proof, co
 
 // --gtest_random_seed=N gives other graphs.
 TEST(Prove, BoundsHoldInRealRunsOfRandomGraphs) {
-  constexpr uint64_t kGraphs = 1200;
+  constexpr uint64_t kGraphs = 1500;
   const std::vector<std::string> steps = Steps();
   std::map<Verdict, int64_t> verdicts;
   for (uint64_t seed = 0; seed < kGraphs && !HasFailure(); ++seed) {
     FuzzRandom random(seed + kGraphs * static_cast<uint64_t>(GTEST_FLAG_GET(random_seed)));
-    const std::string text = RandomGraphText(steps, random);
+    std::string text = RandomGraphText(steps, random);
     const ElementType type = random.Among(std::array{kF16, kF16, kBF16, kF32});
+    const bool is_declared = type != kF32 && random.Below(4) == 0;
+    if (is_declared) text = Declared(text, type);
     const double scale =
         random.Among(std::array{2e-4, 5e-4, 0.01, 1.0, 1.0, 8.0, 300.0, 3e4, type == kF16 ? 2.0 : 1e19});
     const double low = scale * random.Among(std::array{-1.0, -1.0, -0.1, 0.0, 0.5, 1.0});
@@ -208,7 +244,8 @@ TEST(Prove, BoundsHoldInRealRunsOfRandomGraphs) {
     for (const NodeProof& node : proof.nodes) ++verdicts[node.verdict];
     for (int run = 0; run < 12 && !HasFailure(); ++run) {
       const Tensor start = Refitted(Tensor::Zeros(kF32, {1, 4, 4}), {1 + random.Below(3), 4, 4}, range);
-      const Tensor input = Mutated(DrawValues(start, range, random).tensor, range, random);
+      const Tensor drawn = Mutated(DrawValues(start, range, random).tensor, range, random);
+      const Tensor input = is_declared ? Convert(drawn, type) : drawn;
       ExpectSound(session, proof, input, type);
       if (run == 0) ExpectNoFindingAtProvedNodes(session, proof, input);
     }
