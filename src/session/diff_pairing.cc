@@ -328,6 +328,14 @@ int64_t CountMismatches(const Pairing& pairing) {
   return std::ranges::count(pairing.matches, true, &Match::mismatch);
 }
 
+// A mismatch that has only lost its partner is not cured.
+int64_t CountOrphans(const Pairing& before, const Pairing& after, const Value* dissolved) {
+  ValueSet paired = {dissolved};
+  for (const Match& match : after.matches) paired.insert(match.value);
+  return std::ranges::count_if(
+      before.matches, [&](const Match& match) { return match.mismatch && !paired.contains(match.value); });
+}
+
 }  // namespace
 
 Pairing PairTensors(const Session& session, const std::vector<Tensor>& inputs, const References& references,
@@ -370,7 +378,7 @@ Pairing PairTensors(const Session& session, const std::vector<Tensor>& inputs, c
     tried.insert(value);
     barred.insert(value);
     Pairing without = run();
-    if (CountMismatches(without) + 2 <= CountMismatches(pairing)) {
+    if (CountMismatches(without) + CountOrphans(pairing, without, value) + 2 <= CountMismatches(pairing)) {
       pairing = std::move(without);
     } else {
       barred.erase(value);

@@ -119,6 +119,16 @@ def test_a_shared_name_that_means_something_else(tensorsan):
     assert Diff(tensorsan, scaled_twice(2, 3), scaled_twice(3, 2)).found == []
 
 
+def test_changes_in_a_row_of_a_renamed_model(tensorsan):
+    def layers(scale):
+        names = ["x", "a", "b", "c", "y"]
+        nodes = [node("MatMul", [names[i], f"w{i}"], [names[i + 1]]) for i in range(4)]
+        weights = [weight(f"w{i}", WEIGHTS["wq"] * np.float32(scale + i)) for i in range(4)]
+        return model(nodes, [port("x", [4, 16])], weights=weights)
+
+    assert Diff(tensorsan, layers(1), renamed(layers(1.5))).errors == [f"other/{name}" for name in "abcy"]
+
+
 def test_changed_weight_of_a_folded_and_renamed_layer(tensorsan):
     def layer(nodes, **weights):
         tail = [node("Tanh", ["h"], ["t"]), node("Add", ["t", "x"], ["y"])]
