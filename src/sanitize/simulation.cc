@@ -81,7 +81,10 @@ class Narrower {
       constant.ReleasePages();
       if (!constant) op.gauge = std::ssize(simulation_.gauges);
       if (op.clamp && op.RoundMantissa(static_cast<float>(gauge.peak)) > LargestFinite(op.to)) {
-        simulation_.clamps.push_back({origin.get(), ExplainClamp(*origin, constant, op.to)});
+        // Clamping the bound of a Clip changes nothing that the type could hold.
+        const bool is_bound = anchor != nullptr && anchor->As<Clip>() != nullptr &&
+                              anchor->operand(0) != value && value->HasOneUse();
+        if (!is_bound) simulation_.clamps.push_back({origin.get(), ExplainClamp(*origin, constant, op.to)});
       } else {
         simulation_.gauges.push_back(gauge);
       }

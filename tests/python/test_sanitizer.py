@@ -224,6 +224,7 @@ NARROW_CASES = [
         flags=(*FP16, "--no-clamp"),
     ),
     case("a_clamped_weight", "y = Div(x, w)", X, "overflow@w", weights={"w": f32(1e6)}, flags=FP16),
+    case("an_open_clip", "y = Clip(x, zero, w)", X, "", "", weights=ZERO | {"w": f32(-LOWEST)}, flags=FP16),
     case("a_clamped_bound", "y = Min(x, w)", X, "", "overflow@w", weights={"w": f32(1e6)}, flags=FP16),
     case(
         "epsilon_needed",

@@ -96,8 +96,8 @@ TEST(Convert, TreatsEdgesAsCastDoes) {
   const uint8_t odd_true = 2;
   const Case cases[] = {
       {Tensor::Scalar(-2.9F), kI32, "-2"},
-      {Tensor::Scalar(200), kI8, "-56"},
-      {Tensor::Scalar(-1), kU64, "18446744073709551615"},
+      {Tensor::Scalar(200), kI8, "-56", FE_OVERFLOW},
+      {Tensor::Scalar(-1), kU64, "18446744073709551615", FE_OVERFLOW},
       {Tensor::Scalar(INT64_MAX), kU64, "9223372036854775807"},
       {Tensor::Scalar(UINT64_MAX), kF32, "1.8446744e+19"},
       {Tensor::Scalar(1e19), kU64, "10000000000000000000"},
