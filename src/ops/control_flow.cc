@@ -13,16 +13,17 @@ void VerifySignature(const Node& node, size_t regions, size_t own_operands, size
   Require(node.regions().size() == regions, "it has {} subgraphs, not {}", node.regions().size(), regions);
   size_t expected = own_operands;
   for (const auto& region : node.regions()) {
-    Require(region->outputs().size() == outputs, "a subgraph gives {} outputs, not {}", region->outputs().size(),
-            outputs);
+    Require(region->outputs().size() == outputs, "a subgraph gives {} outputs, not {}",
+            region->outputs().size(), outputs);
     expected += region->capture_count();
   }
-  Require(node.operands().size() == expected, "it has {} operands, but its subgraphs need {}", node.operands().size(),
-          expected);
+  Require(node.operands().size() == expected, "it has {} operands, but its subgraphs need {}",
+          node.operands().size(), expected);
 }
 
 void VerifyOnlyCaptures(const Node& node) {
-  for (const auto& region : node.regions()) Require(OwnArguments(*region) == 0, "its subgraphs take no inputs");
+  for (const auto& region : node.regions())
+    Require(OwnArguments(*region) == 0, "its subgraphs take no inputs");
 }
 
 bool HasLoop(const Graph& graph) {

@@ -6,7 +6,8 @@
 // Operators with regions. ops/interpreter.h runs them.
 namespace tensorsan {
 
-// If(condition, captures...). Region 0 is the then-branch and region 1 the else-branch. They have only captures.
+// If(condition, captures...). Region 0 is the then-branch and region 1 the else-branch. They have only
+// captures.
 struct If {
   static constexpr OpInfo kInfo{.name = "If", .max_operands = kAnyNumber, .max_results = kAnyNumber};
   void InferWithRegions(Node& node) const;

@@ -33,7 +33,8 @@ Tensor StackRows(const Node& loop, size_t result, const std::vector<Tensor>& row
 
 int64_t ReadControlScalar(const Node& node, const Tensor& tensor) {
   if (tensor.size() != 1) {
-    Fail(ErrorKind::kShape, "{} needs one element for a condition or a count, not {}", Describe(node), Describe(tensor));
+    Fail(ErrorKind::kShape, "{} needs one element for a condition or a count, not {}", Describe(node),
+         Describe(tensor));
   }
   return tensor.IntegerAt(0);
 }

@@ -14,7 +14,7 @@
 //   Datum Wrap(Tensor);
 //   const Tensor& Unwrap(const Datum&);
 //   Datum Stack(const Node& loop, size_t result, const std::vector<Datum>& rows);
-//   void Steered(const std::vector<Datum>& conditions, std::vector<Datum>& results);  conditions chose results
+//   void Steered(const std::vector<Datum>& conditions, std::vector<Datum>& results);  they chose the results
 //   void Finished(const Node&, const std::vector<Datum>& operands, std::vector<Datum>& results);  optional
 namespace tensorsan {
 
@@ -28,7 +28,8 @@ int64_t ReadControlScalar(const Node& node, const Tensor& tensor);
 struct TensorMachine {
   using Datum = Tensor;
   static Tensor Wrap(Tensor tensor) { return tensor; }
-  static const Tensor& Unwrap(const Tensor& tensor) { return tensor; }  // NOLINT(bugprone-return-const-ref-from-parameter)
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+  static const Tensor& Unwrap(const Tensor& tensor) { return tensor; }
   static Tensor Stack(const Node& loop, size_t result, const std::vector<Tensor>& rows) {
     return StackRows(loop, result, rows);
   }
@@ -36,7 +37,8 @@ struct TensorMachine {
 };
 
 template <typename Machine, typename Data = std::vector<typename Machine::Datum>>
-Data RunWithCaptures(Machine& machine, const Node& node, size_t region, const Data& operands, Data arguments = {}) {
+Data RunWithCaptures(Machine& machine, const Node& node, size_t region, const Data& operands,
+                     Data arguments = {}) {
   const auto first = operands.begin() + node.FirstCapture(region);
   arguments.insert(arguments.end(), first, first + node.region(region).capture_count());
   return machine.RunRegion(node, region, std::move(arguments));

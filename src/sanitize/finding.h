@@ -55,7 +55,7 @@ struct Finding {
   int64_t total = 0;
 
   std::vector<Operand> operands;
-  std::string cause;  // Where a bad index comes from among the inputs. May be empty.
+  std::string cause;                 // Where a bad index comes from among the inputs. May be empty.
   std::vector<Hop> path;             // The nodes that carry the fault to an output. It may be long.
   std::vector<std::string> outputs;  // Those that it harms.
   std::string effect;

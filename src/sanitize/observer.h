@@ -8,9 +8,9 @@
 
 namespace tensorsan {
 
-// Sees each live node of an imported graph after it has run: constants and nodes with regions too, and a node in
-// a loop once for each trip. `depth` counts the regions round it. It may keep the tensors, and may replace a
-// result by another of its type and shape.
+// Sees each live node of an imported graph after it has run: constants and nodes with regions too, and a node
+// in a loop once for each trip. `depth` counts the regions round it. It may keep the tensors, and may replace
+// a result by another of its type and shape.
 using Observer = std::function<void(const Node& node, int depth, const std::vector<Tensor>& operands,
                                     std::vector<Tensor>& results)>;
 

@@ -8,10 +8,12 @@
 namespace tensorsan {
 
 struct CheckOptions {
-  // A range fault that leaves the outputs finite is an error if it moves one by this share of its largest value.
+  // A range fault that leaves the outputs finite is an error if it moves one by this share of its largest
+  // value.
   double tolerance = 0.01;
 
-  // kF16 or kBF16: run a float32 model as if it had that type. A model with 16-bit floats keeps its own types.
+  // kF16 or kBF16: run a float32 model as if it had that type. A model with 16-bit floats keeps its own
+  // types.
   ElementType as = ElementType::kUnknown;
   bool clamp = true;  // With `as`, a constant beyond the range becomes the largest value, or else infinite.
 

@@ -1,6 +1,11 @@
 #include "kernels/harness.h"
 
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
+#else  // clang-tidy comes without the sanitizers' headers.
+#define ASAN_POISON_MEMORY_REGION(address, size) static_cast<void>(address), static_cast<void>(size)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) static_cast<void>(address), static_cast<void>(size)
+#endif
 
 #include <algorithm>
 #include <array>
