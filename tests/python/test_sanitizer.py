@@ -109,7 +109,8 @@ NAN_CASES = [
     ),
     case(
         "in_a_loop",
-        """z, y = Loop(trips, "", x) <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w, float[1] r)
+        """z, y = Loop(trips, "", x)
+        <body = b (int64 i, bool c, float[1] v) => (bool d, float[1] w, float[1] r)
         { d = Identity(c) w = Sub(v, one) r = Sqrt(w) }>""",
         {"x": f32([2.5])},
         "nan@r",
@@ -543,7 +544,9 @@ def test_memory_follows_the_live_tensors(tensorsan, flags):
         *flags,
     ]
     # A child's peak starts from its parent's, so a small process stands between.
-    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    script = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
     environment = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=16"}
     lines = subprocess.check_output(
         [sys.executable, "-c", script, *command], env=environment, text=True
