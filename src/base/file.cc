@@ -74,11 +74,9 @@ std::shared_ptr<const MappedFile> MappedFile::Open(const std::string& path) {
   const Descriptor descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status{};
   if (descriptor.number() < 0 || fstat(descriptor.number(), &status) != 0) FailToRead("open");
+  if (S_ISFIFO(status.st_mode)) return Holding(ReadToEnd(descriptor.number()));
   std::shared_ptr<MappedFile> file(new MappedFile);
-  if (S_ISFIFO(status.st_mode)) {
-    file->piped_ = ReadToEnd(descriptor.number());
-    file->bytes_ = file->piped_;
-  } else if (!S_ISREG(status.st_mode)) {
+  if (!S_ISREG(status.st_mode)) {
     throw Error(ErrorKind::kInvalid,
                 S_ISDIR(status.st_mode) ? "it is a directory, not a file" : "it is not a regular file",
                 "give the path of the file itself");
@@ -90,12 +88,19 @@ std::shared_ptr<const MappedFile> MappedFile::Open(const std::string& path) {
   return file;
 }
 
+std::shared_ptr<const MappedFile> MappedFile::Holding(std::string bytes) {
+  std::shared_ptr<MappedFile> file(new MappedFile);
+  file->held_ = std::move(bytes);
+  file->bytes_ = file->held_;
+  return file;
+}
+
 MappedFile::~MappedFile() {
-  if (piped_.empty() && !bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (held_.empty() && !bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
 void MappedFile::Release(std::string_view part) const {
-  if (!piped_.empty()) return;
+  if (!held_.empty()) return;
   const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t offset = part.data() - bytes_.data();
   const int64_t begin = RoundUp(offset, page);

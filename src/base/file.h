@@ -14,6 +14,9 @@ class MappedFile {
   // Maps a regular file, and reads a pipe to its end.
   static std::shared_ptr<const MappedFile> Open(const std::string& path);
 
+  // Stands in for a file that is already in memory.
+  static std::shared_ptr<const MappedFile> Holding(std::string bytes);
+
   MappedFile(const MappedFile&) = delete;
   MappedFile& operator=(const MappedFile&) = delete;
   ~MappedFile();
@@ -27,7 +30,7 @@ class MappedFile {
   MappedFile() = default;
 
   std::string_view bytes_;
-  std::string piped_;
+  std::string held_;
 };
 
 // Writes the parts under a temporary name and renames it, so that `path` is never half written.

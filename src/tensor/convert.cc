@@ -71,6 +71,7 @@ void WithStorageType(ElementType type, Visit visit) {
     case kU16: return visit(uint16_t{});
     case kU32: return visit(uint32_t{});
     case kU64: return visit(uint64_t{});
+    case kString: Fail(ErrorKind::kUnsupported, "converting between strings and numbers is not supported");
     case kUnknown: Expect(false, "an absent tensor is converted");
   }
   // clang-format on

@@ -26,6 +26,7 @@ constexpr auto kRows = [] {
   using enum ElementType;
   set(kUnknown, {"unknown", "unknown"});
   set(kBool, {"bool", "bool", 1, Family::kOther, 1});
+  set(kString, {"string", "string", 8});
   set(kF16, {"f16", "float16", 2, Family::kFloat, 65504});
   set(kBF16, {"bf16", "bfloat16", 2, Family::kFloat, 0x1.fep127});
   set(kF32, {"f32", "float32", 4, Family::kFloat, std::numeric_limits<float>::max()});

@@ -46,6 +46,12 @@ void AddCacheFolders(const fs::path& folder, std::vector<fs::path>& allowed) {
 fs::path ExternalFiles::Resolve(std::string_view location) const {
   Require(!location.empty() && location.find('\0') == std::string_view::npos,
           "its external data has no valid location");
+  if (model_path_.empty()) {
+    throw Error(ErrorKind::kInvalid,
+                Format("its external data {} cannot be found, since a model in memory has no folder",
+                       Quoted(location)),
+                "load the model from its path, or say which folder holds the data");
+  }
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
   const fs::path relative = fs::path(portable).lexically_normal();

@@ -9,6 +9,7 @@
 #include "formats/onnx/proto.h"
 #include "formats/onnx/wire.h"
 #include "formats/stored_tensor.h"
+#include "tensor/strings.h"
 
 namespace tensorsan::onnx {
 namespace {
@@ -22,6 +23,7 @@ struct TensorFields {
   std::optional<std::string_view> raw;
   std::vector<std::string_view> floats;  // The pieces of float_data.
   std::vector<std::string_view> doubles;
+  std::vector<std::string_view> strings;
   std::vector<int64_t> integers;  // From int32_data, int64_data or uint64_data.
   bool external = false;
   std::string_view location;
@@ -46,6 +48,7 @@ TensorFields ParseFields(std::string_view message) {
       case 3: Fail(ErrorKind::kUnsupported, "it is stored in segments, which is not supported");
       case 4: fields.floats.push_back(field.FixedWidthBytes(sizeof(float))); break;
       case 5: case 7: case 11: field.AppendIntegers(fields.integers); break;
+      case 6: fields.strings.push_back(field.Bytes()); break;
       case 9: fields.raw = field.Bytes(); break;
       case 10: fields.doubles.push_back(field.FixedWidthBytes(sizeof(double))); break;
       case 13: ParseExternalEntry(field.Bytes(), fields); break;
@@ -112,6 +115,15 @@ Tensor NarrowIntegers(const std::vector<int64_t>& integers, ElementType element,
   return tensor;
 }
 
+// Raw bytes must never be taken for handles.
+Tensor ReadStrings(const TensorFields& fields) {
+  Require(!fields.external && fields.raw.value_or("").empty(),
+          "its strings are raw or external data, which ONNX forbids");
+  RequireAmount(std::ssize(fields.strings), ElementCount(fields.shape), "element", ElementType::kString,
+                fields.shape);
+  return MakeStrings(fields.shape, fields.strings);
+}
+
 // `indices` holds either flat positions or rows of coordinates.
 int64_t SparsePosition(const Tensor& indices, int64_t entry, const Tensor& dense) {
   const auto checked = [](int64_t index, int64_t extent) {
@@ -135,8 +147,7 @@ ElementType ElementTypeOf(int64_t data_type) {
     return *element;
   }
   Require(data_type != 0, "it has no element type");
-  constexpr auto kLacking = std::to_array<std::pair<int, std::string_view>>({{8, "string"},
-                                                                             {14, "complex64"},
+  constexpr auto kLacking = std::to_array<std::pair<int, std::string_view>>({{14, "complex64"},
                                                                              {15, "complex128"},
                                                                              {17, "float8e4m3fn"},
                                                                              {18, "float8e4m3fnuz"},
@@ -153,7 +164,7 @@ ElementType ElementTypeOf(int64_t data_type) {
   for (const auto& [number, name] : kLacking) {
     if (number != data_type) continue;
     throw Error(ErrorKind::kUnsupported, Format("its element type {} is not supported", name),
-                "use floats of 16 to 64 bits, integers of 8 to 64 bits, or bool");
+                "use floats of 16 to 64 bits, integers of 8 to 64 bits, bool or string");
   }
   Fail(ErrorKind::kInvalid, "it has the unknown element type {}", data_type);
 }
@@ -162,6 +173,7 @@ Tensor TensorReader::Read(std::string_view message) {
   const TensorFields fields = ParseFields(message);
   const ElementType element = ElementTypeOf(fields.data_type);
   const int64_t bytes = StoredByteSize(element, fields.shape);
+  if (element == ElementType::kString) return ReadStrings(fields);
   if (fields.external) return WithCanonicalBools(MapExternal(fields, element, bytes, external_));
   if (fields.raw && !fields.raw->empty()) {
     RequireAmount(std::ssize(*fields.raw), bytes, "byte", element, fields.shape);
@@ -196,7 +208,7 @@ Tensor TensorReader::ReadSparse(std::string_view message) {
   }
   Tensor dense = Tensor::Zeros(values.element(), shape);
   for (int64_t i = 0; i < count; ++i) CopyElements(values, i, dense, SparsePosition(indices, i, dense), 1);
-  return dense;
+  return OwningStrings(dense);
 }
 
 }  // namespace tensorsan::onnx

@@ -13,6 +13,7 @@
 #include "formats/onnx/proto.h"
 #include "formats/unique_names.h"
 #include "ops/control_flow.h"
+#include "tensor/strings.h"
 
 // The field numbers are those of onnx.proto.
 namespace tensorsan::onnx {
@@ -254,6 +255,10 @@ class Encoder {
     for (const int64_t size : tensor.shape()) message.Integer(1, size);
     message.Integer(2, static_cast<int64_t>(tensor.element()));
     if (!name.empty()) message.Text(8, name);
+    if (HoldsStrings(tensor)) {
+      for (int64_t i = 0; i < tensor.size(); ++i) message.Borrow(6, StringAt(tensor, i));
+      return message;
+    }
     if (data_file_.empty() || tensor.byte_size() < kSmallestExternal)
       return message.Borrow(9, tensor.bytes());
 
