@@ -32,10 +32,15 @@ def export(
     dynamic_axes: Mapping[str, Mapping[int, str]],
     *,
     dynamo: bool,
+    variadic: bool = False,
 ) -> None:
-    """`inputs` are examples, in the order of `forward`'s parameters; a dynamic axis must exceed 1 there."""
+    """`inputs` are examples, in the order of `forward`'s parameters; a dynamic axis must exceed 1 there.
+
+    A `variadic` module takes them all as `*inputs`.
+    """
     if dynamo:
-        options: dict[str, object] = {"dynamic_shapes": tuple(dynamic_axes.get(name) for name in inputs)}
+        shapes = tuple(dynamic_axes.get(name) for name in inputs)
+        options: dict[str, object] = {"dynamic_shapes": (shapes,) if variadic else shapes}
     else:
         options = {"dynamic_axes": dynamic_axes}
     with torch.no_grad(), _silenced_stdout():

@@ -112,5 +112,7 @@ def test_the_example_is_clean_and_the_program_says_what_it_generated(tensorsan):
     [pytest.param(m, id=name, marks=[pytest.mark.heavy] if m.heavy else []) for name, m in MODELS.items()],
 )
 def test_the_zoo_raises_no_alarm(tensorsan, model):
-    report = tensorsan.check(model.fetch())
+    # Only its user knows that a decoder's mask spans the past and the new tokens.
+    sizes = ("past=12", "sequence=4", "total=16") if model.name == "smollm2" else ()
+    report = tensorsan.check(model.fetch(), None, *(f"--dim={size}" for size in sizes))
     assert (report.status, report.errors) == (0, []), report.text

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from tools.outputs import mismatches, read_npz
+from tools.outputs import TOLERANCE, mismatches, read_npz, relative_error
 from tools.peers import load_onnxruntime
 from tools.zoo.catalog import MODELS
 from tools.zoo.model import TEST_SIZES
@@ -32,6 +32,24 @@ def test_outputs_match_onnxruntime(tensorsan, model, size):
 def test_check_finds_no_error(tensorsan, model, size):
     report = tensorsan.check(model.fetch(), model.inputs(size))
     assert (report.status, report.errors) == (0, []), report.text
+
+
+@on_models("smollm2")
+def test_decoding_with_the_cache_equals_one_pass(tensorsan, model):
+    feeds = read_npz(model.inputs("small"))
+    expected = load_onnxruntime(model.fetch(), feeds)()["logits"]
+    for start, end in ((0, 7), (7, 8), (8, 9)):
+        step = {name: feeds[name][:, start:end] for name in ("input_ids", "position_ids")}
+        step["attention_mask"] = feeds["attention_mask"][:, :end]
+        outputs = tensorsan.run(model.fetch(), feeds | step)
+        assert mismatches(outputs, {"logits": expected[:, start:end]}) == []
+        feeds |= {n.replace("present", "past_key_values"): x for n, x in outputs.items() if n != "logits"}
+
+
+@on_models("mobilenetv3")
+def test_seeded_weights_let_the_input_reach_the_output(model):
+    logits = load_onnxruntime(model.fetch(), read_npz(model.inputs("medium")))()["logits"]
+    assert relative_error(logits[0], logits[1]) > 20 * TOLERANCE
 
 
 def middle_layer(graph):
@@ -72,7 +90,7 @@ def only_error(report):
     return report.errors[0]
 
 
-@on_models("magika", "ocr-det", "resnet50", "minilm")
+@on_models("magika", "ocr-det", "resnet50", "minilm", "mobilenetv3", "bert-base", "whisper-tiny")
 def test_a_planted_node_is_reported_once(tensorsan, model):
     proto = onnx.load(model.fetch())
     plant_square_root(proto.graph)

@@ -4,11 +4,24 @@ from functools import partial
 
 from tools.zoo import inputs
 from tools.zoo.model import Model
-from tools.zoo.sources import HubFile, ImageClassifier, LanguageModel, WheelFile
+from tools.zoo.sources import (
+    CachedDecoder,
+    HubFile,
+    ImageClassifier,
+    LanguageModel,
+    SeededMobileNet,
+    SpeechEncoder,
+    TextEncoder,
+    WheelFile,
+)
 
 _RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _DISTILGPT2 = "distilbert/distilgpt2"
+_BERT = "google-bert/bert-base-uncased"
+_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_PIPER = "rhasspy/piper-voices"
+_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 _ALL = (
     Model(
@@ -89,6 +102,41 @@ _ALL = (
         ImageClassifier("google/vit-base-patch16-224", dynamo=True, any_resolution=False),
         inputs.photos,
         {"small": (1, 224, 224), "medium": (2, 224, 224), "large": (3, 224, 224), "bench": (1, 224, 224)},
+        heavy=True,
+    ),
+    Model(
+        "mobilenetv3",
+        SeededMobileNet(seed=0),
+        inputs.photos,
+        {"small": (1, 97, 131), "medium": (2, 224, 224), "large": (3, 256, 192), "bench": (1, 224, 224)},
+        heavy=True,
+    ),
+    Model(
+        "bert-base",
+        TextEncoder(_BERT, dynamo=True),
+        partial(inputs.encoder_text, _BERT),
+        {"small": (1, 7), "medium": (3, 21), "large": (1, 200), "bench": (1, 128)},
+        heavy=True,
+    ),
+    Model(
+        "whisper-tiny",
+        SpeechEncoder("openai/whisper-tiny", dynamo=False),
+        inputs.spectrograms,
+        {"small": (1, 2), "medium": (1, 11), "large": (2, 30), "bench": (1, 30)},
+        heavy=True,
+    ),
+    Model(
+        "piper",
+        HubFile(_PIPER, _VOICE, "6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22"),
+        partial(inputs.phonemes, _PIPER, f"{_VOICE}.json"),
+        {"small": (4,), "medium": (17,), "large": (90,), "bench": (55,)},
+        heavy=True,
+    ),
+    Model(
+        "smollm2",
+        CachedDecoder(_SMOLLM2, dynamo=True),
+        partial(inputs.decoder_step, _SMOLLM2),
+        {"small": (1, 0, 9), "medium": (3, 20, 1), "large": (2, 150, 33), "bench": (1, 127, 1)},
         heavy=True,
     ),
 )

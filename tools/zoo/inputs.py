@@ -1,6 +1,7 @@
 """Seeded inputs that resemble what each model meets in use, preprocessed as its publisher does."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 from numpy.random import Generator
@@ -15,6 +16,13 @@ _SENTENCES = (
     "Could you send me the invoice for March before the office closes?",
     "A heron stood in the shallow water and waited for fish.",
     "Prices fell by 3.5 percent after the harvest came in.",
+)
+
+# Three of them in the phonetic alphabet that Piper's voices read.
+_PRONOUNCED = (
+    "ðə nˈaɪt tɹˈeɪn tə lˈɪzbən lˈɛft twˈɛnti mˈɪnɪts lˈeɪt.",  # noqa: RUF001
+    "ʃiː mˈɛʒɚd ðə flˈaʊɚ twˈaɪs, ænd ðə bɹˈɛd stˈɪl dɪd nɑːt ɹˈaɪz.",  # noqa: RUF001
+    "ɐ hˈɛɹən stˈʊd ɪn ðə ʃˈæloʊ wˈɔːɾɚ ænd wˈeɪɾɪd fɔːɹ fˈɪʃ.",  # noqa: RUF001
 )
 
 # The digits 0 to 9, five pixels wide and seven high, a row to each pair of hexadecimal digits.
@@ -60,6 +68,30 @@ def encoder_text(repository: str, rng: Generator, batch: int, length: int) -> Te
 
 def decoder_text(repository: str, rng: Generator, batch: int, length: int) -> Tensors:
     return _tokens(rng, repository, batch, length, pad_left=True)
+
+
+def decoder_step(repository: str, rng: Generator, batch: int, past: int, new: int) -> Tensors:
+    """`new` tokens, and the keys and values that the model itself makes of the `past` ones before them."""
+    from tools.zoo.pretrained import past_of
+
+    text = decoder_text(repository, rng, batch, past + new)
+    text["position_ids"] = np.maximum(text["attention_mask"].cumsum(axis=1) - 1, 0)
+    step = {name: x if name == "attention_mask" else x[:, past:].copy() for name, x in text.items()}
+    return step | past_of(repository, {name: x[:, :past] for name, x in text.items()})
+
+
+def phonemes(repository: str, config: str, rng: Generator, count: int) -> Tensors:
+    """A blank follows each phoneme. Both noise scales are zero, so that the speech is repeatable."""
+    from huggingface_hub import hf_hub_download
+
+    table = json.loads(Path(hf_hub_download(repository, config)).read_bytes())["phoneme_id_map"]
+    text = " ".join(rng.choice(_PRONOUNCED, count))[:count]
+    ids = [table[symbol][0] for symbol in "_".join(f"^{text}$")]
+    return {
+        "input": np.array([ids], np.int64),
+        "input_lengths": np.array([len(ids)], np.int64),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
 
 
 def padded(feeds: Tensors, side: str) -> Tensors:
@@ -113,6 +145,22 @@ def speech(rng: Generator, batch: int, rate: int) -> Tensors:
         "state": state.astype(np.float32),
         "sr": np.array(rate, np.int64),
     }
+
+
+def spectrograms(rng: Generator, batch: int, seconds: int) -> Tensors:
+    """Whisper's log-mel features of a string of vowels, padded with silence to 30 s."""
+    from transformers import WhisperFeatureExtractor
+
+    rate, per_second = 16000, 5
+    time = np.arange(rate // per_second) / rate
+    count = batch * seconds * per_second
+    harmonics = rng.uniform(100, 180, (count, 1, 1)) * np.arange(1, 21)[:, None]
+    formants = rng.uniform((300, 900, 2300), (800, 2200, 3000), (count, 1, 3))
+    gains = (1 / (1 + ((harmonics - formants) / 90) ** 2)).sum(axis=2, keepdims=True)
+    vowels = (gains * np.sin(2 * np.pi * harmonics * time)).sum(axis=1) * np.hanning(time.size)
+    audio = (0.08 * vowels + rng.normal(0, 0.003, vowels.shape)).reshape(batch, -1)
+    features = WhisperFeatureExtractor()(list(audio), sampling_rate=rate, return_tensors="np")
+    return {"input_features": np.ascontiguousarray(features["input_features"], np.float32)}
 
 
 def file_bytes(rng: Generator, batch: int) -> Tensors:

@@ -73,3 +73,52 @@ class LanguageModel:
         from tools.zoo.pretrained import export_language_model
 
         export_language_model(self.repository, path, dynamo=self.dynamo)
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    """A BERT published on huggingface.co, exported with a dynamic batch and sequence."""
+
+    repository: str
+    dynamo: bool
+
+    def write(self, path: Path) -> None:
+        from tools.zoo.pretrained import export_text_encoder
+
+        export_text_encoder(self.repository, path, dynamo=self.dynamo)
+
+
+@dataclass(frozen=True)
+class SpeechEncoder:
+    """The encoder of a Whisper published on huggingface.co, exported with a dynamic batch."""
+
+    repository: str
+    dynamo: bool
+
+    def write(self, path: Path) -> None:
+        from tools.zoo.pretrained import export_speech_encoder
+
+        export_speech_encoder(self.repository, path, dynamo=self.dynamo)
+
+
+@dataclass(frozen=True)
+class CachedDecoder:
+    """Weights published on huggingface.co, exported in float32 with past and present keys and values."""
+
+    repository: str
+    dynamo: bool
+
+    def write(self, path: Path) -> None:
+        from tools.zoo.pretrained import export_cached_decoder
+
+        export_cached_decoder(self.repository, path, dynamo=self.dynamo)
+
+
+@dataclass(frozen=True)
+class SeededMobileNet:
+    seed: int
+
+    def write(self, path: Path) -> None:
+        from tools.zoo.mobilenet import export_mobilenet
+
+        export_mobilenet(self.seed, path)
