@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tensorsan VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENSORSAN_TESTS "Build the tests and the kernel benchmarks" ON)
+option(TENSORSAN_PYTHON "Build the Python extension, for the interpreter in Python_EXECUTABLE" OFF)
 option(TENSORSAN_WERROR "Treat compiler warnings as errors" OFF)
 set(TENSORSAN_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
@@ -27,7 +28,9 @@ tensorsan_room(sanitize USES compile)
 tensorsan_room(report USES sanitize)
 tensorsan_room(session USES formats report)
 tensorsan_room(cli USES session)
+tensorsan_room(capi USES session TESTED_AS tensorsan_shared)
 tensorsan_check_rooms()
+include(cmake/SharedLibrary.cmake)
 
 add_executable(tensorsan src/main.cc)
 target_link_libraries(tensorsan PRIVATE tensorsan_cli)
@@ -37,6 +40,10 @@ set_source_files_properties(src/cli/command_line.cc PROPERTIES COMPILE_DEFINITIO
 install(TARGETS tensorsan)
 install(FILES README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+
+if(TENSORSAN_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(TENSORSAN_TESTS)
   # The Python tests reach the ONNX writer through this.

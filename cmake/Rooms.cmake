@@ -1,10 +1,14 @@
-# Makes the library tensorsan_<name> from src/<name>, and <name>_test from tests/<name>.
+# Makes the library tensorsan_<name> from src/<name>, and <name>_test from tests/<name>. The tests link that
+# library, or else the target TESTED_AS.
 function(tensorsan_room name)
-  cmake_parse_arguments(PARSE_ARGV 1 room "" "" "USES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 room "" "TESTED_AS" "USES;LIBRARIES")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/${name}/*.cc src/${name}/*.h)
   add_library(tensorsan_${name} STATIC ${sources})
   target_include_directories(tensorsan_${name} PUBLIC src)
   target_link_libraries(tensorsan_${name} PRIVATE ${room_LIBRARIES})
+  if(TARGET standard_headers)
+    target_precompile_headers(tensorsan_${name} REUSE_FROM standard_headers)
+  endif()
 
   set(visible ${name})
   foreach(used IN LISTS room_USES)
@@ -19,9 +23,12 @@ function(tensorsan_room name)
 
   file(GLOB tests CONFIGURE_DEPENDS tests/${name}/*.cc)
   if(TENSORSAN_TESTS AND tests)
+    if(NOT room_TESTED_AS)
+      set(room_TESTED_AS tensorsan_${name})
+    endif()
     add_executable(${name}_test ${tests})
     target_include_directories(${name}_test PRIVATE tests)
-    target_link_libraries(${name}_test PRIVATE tensorsan_${name} GTest::gmock GTest::gtest_main)
+    target_link_libraries(${name}_test PRIVATE ${room_TESTED_AS} GTest::gmock GTest::gtest_main)
     add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/${name})
   endif()
 endfunction()

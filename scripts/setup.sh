@@ -61,12 +61,12 @@ use_python() {
   cat "${pins[@]}" >"$folder/pins.txt"
 }
 
-# Builds build/bin/tensorsan. A build folder that is already configured keeps its options.
+# Builds build/bin/tensorsan and the shared library. A build folder that is already configured keeps its options.
 build_program() {
   install_packages "${BUILD_PACKAGES[@]}"
   step "Building tensorsan"
   [[ -f build/build.ninja ]] || cmake --preset release -DTENSORSAN_TESTS=OFF >&2
-  cmake --build build --target tensorsan >&2
+  cmake --build build --target tensorsan tensorsan_shared >&2
 }
 
 # run_example PROGRAM: runs the healthy input, and fails unless the fault in the other one is found.
