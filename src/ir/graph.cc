@@ -12,6 +12,7 @@ void Node::SetOperand(size_t position, Value* value) {
     old->uses_.pop_back();
   }
   operands_[position] = value;
+  stale = true;
   if (value != nullptr) {
     use_slots_[position] = value->uses_.size();
     value->uses_.push_back({this, position});

@@ -48,6 +48,7 @@ using Regions = std::vector<std::unique_ptr<Graph>>;
 class Node {
  public:
   Provenance origins;
+  bool stale = true;  // An operand, or its type, has changed since the results' types were inferred.
 
   size_t id() const { return id_; }
   bool erased() const { return erased_; }

@@ -5,6 +5,18 @@
 #include "base/limits.h"
 
 namespace tensorsan {
+namespace {
+
+bool SaysTheSame(const TensorType& a, const TensorType& b) {
+  return a.element == b.element && a.shape == b.shape && a.contents == b.contents &&
+         a.constant.stored_data() == b.constant.stored_data();
+}
+
+void MarkUsersStale(const Value& value) {
+  for (const Use& use : value.uses()) use.user->stale = true;
+}
+
+}  // namespace
 
 std::vector<TensorType> TypesOf(const Values& values) {
   std::vector<TensorType> types;
@@ -29,7 +41,12 @@ std::vector<TensorType> ApplyShapeRule(const Node& node) {
 }
 
 void InferTypes(Node& node) {
-  if (node.op().has_regions()) return node.op().InferWithRegions(node);
+  node.stale = false;
+  if (node.op().has_regions()) {
+    node.op().InferWithRegions(node);
+    for (const Value* result : node.results()) MarkUsersStale(*result);
+    return;
+  }
   std::vector<TensorType> types;
   try {
     types = ApplyShapeRule(node);
@@ -37,7 +54,11 @@ void InferTypes(Node& node) {
     if (error.kind() == ErrorKind::kInternal) throw error.Within(Describe(node));
     types.resize(node.results().size());
   }
-  for (size_t i = 0; i < types.size(); ++i) node.result(i)->type = std::move(types[i]);
+  for (size_t i = 0; i < types.size(); ++i) {
+    if (SaysTheSame(node.result(i)->type, types[i])) continue;
+    node.result(i)->type = std::move(types[i]);
+    MarkUsersStale(*node.result(i));
+  }
 }
 
 void InferTypes(Graph& graph) {

@@ -13,6 +13,11 @@ std::vector<TensorType> TypesOf(const Values& values);
 // taken.
 void InferTypes(Node& node);
 
+// Infers the node if it is stale.
+inline void RefreshTypes(Node& node) {
+  if (node.stale) InferTypes(node);
+}
+
 // Infers every node, in order, from the arguments' types.
 void InferTypes(Graph& graph);
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/graph.h"
@@ -15,6 +16,18 @@ struct Port {
   Tensor default_value;  // Of an input that the caller may leave out.
 };
 
+// What a file says about itself. It changes no result, and a writer passes it on.
+struct ModelNotes {
+  int64_t opset = 0;  // ONNX's, or zero.
+  int64_t version = 0;
+  std::string producer_name;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  std::vector<std::pair<std::string, std::string>> metadata;
+};
+
 // What a front end makes of a file. Nothing changes it afterwards.
 struct Model {
   std::string path;
@@ -23,6 +36,7 @@ struct Model {
   std::vector<Port> inputs;   // One for each argument of the graph, which has the declared type.
   std::vector<Port> outputs;  // One for each output of the graph. Nothing relies on these types.
   std::unique_ptr<Graph> graph;
+  ModelNotes notes;
 };
 
 }  // namespace tensorsan

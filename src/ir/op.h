@@ -53,6 +53,9 @@ struct OpInfo {
   // Unless this is set, Infer is called only when every operand has an element type and a rank, and otherwise
   // nothing is known of the results. With it, any operand may look omitted or lack a shape.
   bool accepts_unranked = false;
+
+  // Its results differ from run to run, so it is never merged or evaluated ahead of one: see ops/random.h.
+  bool draws = false;
 };
 
 // An operand past the end, or omitted, reads as an empty T, which tests false.

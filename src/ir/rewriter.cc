@@ -72,7 +72,7 @@ bool RewriteEach(Graph& graph, const Rule& rule) {
   ForEachGraph(graph, [&](Graph& part) {
     for (Node* node : part.nodes()) {
       if (node->erased()) continue;
-      if (changed) InferTypes(*node);
+      RefreshTypes(*node);
       changed |= rule(part, *node);
     }
   });

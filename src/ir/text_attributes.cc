@@ -8,6 +8,7 @@
 
 #include "ir/text_syntax.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -42,6 +43,7 @@ bool IsNan(ElementType element, uint64_t bits) {
 }
 
 std::string SpellElement(const Tensor& tensor, int64_t position) {
+  if (HoldsStrings(tensor)) return StringLiteral(StringAt(tensor, position));
   const ElementType element = tensor.element();
   const uint64_t bits = BitsAt(tensor, position);
   if (!IsNan(element, bits)) return tensor.TextAt(position);
@@ -127,12 +129,13 @@ void AppendTensor(const Tensor& tensor, bool elide_large, std::string& text) {
   text += Format("{}{} ", Name(tensor.element()), ToString(tensor.shape()));
   const int64_t size = tensor.size();
   const bool spellable = !HasOddBooleans(tensor);
-  if (spellable && size > 0 && size <= kLongestPrintedFill && (size > 1 || tensor.rank() == 0) &&
+  const bool is_list = HoldsStrings(tensor);  // Handles can be neither compared nor dumped.
+  if (!is_list && spellable && size > 0 && size <= kLongestPrintedFill && (size > 1 || tensor.rank() == 0) &&
       IsUniform(tensor)) {
     text += SpellElement(tensor, 0);
   } else if (elide_large && size > kLongestBriefList) {
     text += "...";
-  } else if (!spellable || size > kLongestList) {
+  } else if (!is_list && (!spellable || size > kLongestList)) {
     AppendHexadecimal(tensor.bytes(), text);
   } else {
     text += '[';
@@ -249,6 +252,14 @@ Tensor AttributeReader::ReadTensorOf(ElementType element) {
   if (scanner_.Accept("...")) {
     scanner_.Reject(elements_start, "this tensor's elements were left out",
                     "write the whole model to a file: tensorsan inspect MODEL --ir > FILE");
+  } else if (element == ElementType::kString) {
+    std::vector<std::string> texts;
+    scanner_.Consume("[");
+    scanner_.List("]", [&] { texts.push_back(scanner_.String()); });
+    if (std::ssize(texts) == empty.size()) {
+      return MakeStrings(shape, std::vector<std::string_view>(texts.begin(), texts.end()));
+    }
+    bytes.resize(texts.size() * width);  // Refused below.
   } else if (scanner_.Accept("[")) {
     scanner_.List("]", [&] { append(ReadElement(element)); });
   } else if (scanner_.Accept("hex")) {

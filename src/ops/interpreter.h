@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ops/control_flow.h"
+#include "ops/draw_scope.h"
 
 // The meaning of a graph and of control flow, written once for the reference evaluator, the runtime and the
 // sanitizer. Each brings a Machine, whose Datum is a tensor and whatever else it carries along:
@@ -54,6 +55,7 @@ Data RunLoop(Machine& machine, const Node& node, const Data& operands) {
   Data state(operands.begin() + 2, operands.begin() + 2 + carried);
   std::vector<Data> stacks(node.results().size() - carried);
   for (int64_t trip = 0; trip < trips && going; ++trip) {
+    const DrawScope draws(trip);
     state.insert(state.begin(), {machine.Wrap(Tensor::Scalar(trip)), machine.Wrap(Tensor::Scalar(true))});
     Data yielded = RunWithCaptures(machine, node, 0, operands, std::move(state));
     going = read(yielded[0]) != 0;

@@ -13,10 +13,12 @@
 #include "ops/normalization.h"
 #include "ops/pooling.h"
 #include "ops/quantization.h"
+#include "ops/random.h"
 #include "ops/ranking.h"
 #include "ops/recurrent.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
+#include "ops/rotary.h"
 #include "ops/rounding.h"
 #include "ops/views.h"
 
@@ -42,10 +44,12 @@ std::vector<OpDefinition> CollectOps() {
   AddNormalizationOps(list);
   AddPoolingOps(list);
   AddQuantizationOps(list);
+  AddRandomOps(list);
   AddRankingOps(list);
   AddRecurrentOps(list);
   AddReductionOps(list);
   AddResizeOps(list);
+  AddRotaryOps(list);
   AddRoundingOps(list);
   AddSlicingOps(list);
   AddUnaryOps(list);

@@ -55,7 +55,8 @@ class Folder {
   void Fold(Graph& graph) {
     for (Node* node : graph.nodes()) {
       if (node->erased() || node->As<Constant>() != nullptr) continue;
-      InferTypes(*node);
+      RefreshTypes(*node);
+      if (node->op().info().draws) continue;
       if (const auto* rounding = node->As<RoundTo>(); rounding != nullptr && rounding->gauge >= 0) continue;
       if (node->op().has_regions()) {
         FoldRegions(graph, *node);
@@ -91,6 +92,7 @@ class Folder {
     for (const Value* result : node.results()) {
       const std::optional<Shape> shape = result->type.StaticShape();
       if (!shape || !result->type) return false;
+      if (result->type.element == ElementType::kString) return false;  // See tensor/strings.h.
       double count = 1;
       for (const int64_t size : *shape) count = std::min(count * static_cast<double>(size), 1e18);
       elements += count;

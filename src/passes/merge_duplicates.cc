@@ -15,7 +15,7 @@ constexpr size_t kMostRivals = 16;  // Nodes that differ only in attributes. The
 bool MayMerge(const Node& node) {
   const auto* constant = node.As<Constant>();
   return constant != nullptr ? constant->value.byte_size() <= kLargestMergedConstantBytes
-                             : node.regions().empty();
+                             : node.regions().empty() && !node.op().info().draws;
 }
 
 size_t HashOf(const Node& node) {

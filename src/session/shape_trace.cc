@@ -49,7 +49,7 @@ void TraceOp(const Node& node, ShapeTrace& trace) {
   }
   trace.flops += node.op().Flops(TypesOf(node.operands()), node.result()->type);
   if (const auto* gather = node.As<Gather>()) RequireKnownIndicesInside(node, *gather);
-  if (!node.result()->type.constant) EvaluateIfSmall(node);
+  if (!node.result()->type.constant && !node.op().info().draws) EvaluateIfSmall(node);
 }
 
 void TraceGraph(const Graph& graph, std::span<const TensorType> arguments, ShapeTrace& trace);

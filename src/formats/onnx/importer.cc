@@ -8,8 +8,11 @@
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/upgrade.h"
+#include "formats/unique_names.h"
 #include "ir/builder.h"
 #include "ops/control_flow.h"
+#include "ops/random.h"
+#include "tensor/strings.h"
 
 namespace tensorsan::onnx {
 namespace {
@@ -94,6 +97,11 @@ Tensor ConstantValue(const Attributes& attributes) {
   if (name == "value" || name == "sparse_value") return read(Tensor());
   if (name == "value_float") return Tensor::Scalar(read(float{}));
   if (name == "value_floats") return Tensor::Vector(read(std::vector<float>()));
+  if (name == "value_string") return MakeStrings({}, std::vector<std::string_view>{read(std::string())});
+  if (name == "value_strings") {
+    const std::vector<std::string> texts = read(std::vector<std::string>());
+    return MakeStrings({std::ssize(texts)}, std::vector<std::string_view>(texts.begin(), texts.end()));
+  }
   if (name == "value_int") return Tensor::Scalar(read(int64_t{}));
   if (name == "value_ints") return Tensor::Vector(read(std::vector<int64_t>()));
   Fail(ErrorKind::kUnsupported, "the attribute {} is not supported", Quoted(name));
@@ -256,7 +264,8 @@ class Importer {
 
   AttributeValue ValueOf(const BoundAttribute& attribute) {
     // Our passes add these to standard operators.
-    if (attribute.name == "channels_last" || attribute.name == "transpose_b") {
+    if (attribute.name == "channels_last" || attribute.name == "transpose_b" ||
+        attribute.name == kStreamAttribute) {
       Fail(ErrorKind::kUnsupported, "the attribute {} is not known", Quoted(attribute.name));
     }
     const AttributeProto& proto = *attribute.proto;
@@ -288,6 +297,11 @@ class Importer {
       draft.attributes.push_back({std::string(attribute.name), ValueOf(attribute)});
     }
     if (draft.op == "Constant") draft.attributes = {{"value", ConstantValue(draft.attributes)}};
+    if (const OpDefinition* definition = FindOp(draft.op); definition != nullptr && definition->info->draws) {
+      const std::string name =
+          stream_names_.Claim(std::string(node.origin_name.empty() ? NameOf(node) : node.origin_name));
+      draft.attributes.push_back({std::string(kStreamAttribute), StreamNamed(name)});
+    }
     return BuildUpgraded(builder, std::move(draft), *place.opset);
   }
 
@@ -383,6 +397,7 @@ class Importer {
   TensorReader& tensors_;
   std::unordered_map<const char*, Tensor> decoded_;
   std::unordered_map<const GraphProto*, std::vector<Location>> locations_;
+  UniqueNames stream_names_;
   int64_t node_count_ = 0;
   size_t inlined_bytes_ = 0;
 };

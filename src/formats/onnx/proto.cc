@@ -102,8 +102,12 @@ class Parser {
         case 1: model.ir_version = field.Integer(); break;
         case 2: model.producer_name = field.Bytes(); break;
         case 3: model.producer_version = field.Bytes(); break;
+        case 4: model.domain = field.Bytes(); break;
+        case 5: model.model_version = field.Integer(); break;
+        case 6: model.doc_string = field.Bytes(); break;
         case 7: ParseGraph(field.Bytes(), model.graph ? *model.graph : model.graph.emplace(), {}); break;
         case 8: ParseOpsetImport(field.Bytes(), model.opset); break;
+        case 14: model.metadata.push_back(ParseKeyValue(field.Bytes())); break;
         case 25: model.functions.push_back(ParseFunction(field.Bytes())); break;
         default: break;
       }
@@ -139,7 +143,9 @@ class Parser {
       // clang-format off
       switch (field.number()) {
         case 1: graph.nodes.push_back(ParseNode(field.Bytes(), depth)); break;
+        case 2: graph.name = field.Bytes(); break;
         case 5: graph.initializers.push_back(ParseInitializer(field.Bytes(), /*sparse=*/false)); break;
+        case 10: graph.doc_string = field.Bytes(); break;
         case 11: graph.inputs.push_back(ParseValueInfo(field.Bytes())); break;
         case 12: graph.outputs.push_back(ParseValueInfo(field.Bytes())); break;
         case 15: graph.initializers.push_back(ParseInitializer(field.Bytes(), /*sparse=*/true)); break;

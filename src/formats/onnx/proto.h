@@ -101,6 +101,8 @@ struct GraphProto {
   std::vector<TensorRef> initializers;
   std::vector<ValueInfoProto> inputs;
   std::vector<ValueInfoProto> outputs;
+  std::string_view name;
+  std::string_view doc_string;
 };
 
 struct FunctionProto {
@@ -114,6 +116,10 @@ struct ModelProto {
   int64_t ir_version = 0;
   std::string_view producer_name;
   std::string_view producer_version;
+  std::string_view domain;
+  int64_t model_version = 0;
+  std::string_view doc_string;
+  std::vector<KeyValue> metadata;
   std::optional<int64_t> opset;  // Of the default domain.
   std::optional<GraphProto> graph;
   std::vector<FunctionProto> functions;

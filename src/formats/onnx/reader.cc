@@ -17,6 +17,18 @@ void SortAllNodes(onnx::ModelProto& proto) {
   }
 }
 
+ModelNotes NotesOf(const onnx::ModelProto& proto) {
+  ModelNotes notes{.opset = proto.opset.value_or(0),
+                   .version = proto.model_version,
+                   .producer_name = std::string(proto.producer_name),
+                   .domain = std::string(proto.domain),
+                   .description = std::string(proto.doc_string),
+                   .graph_name = std::string(proto.graph->name),
+                   .graph_description = std::string(proto.graph->doc_string)};
+  for (const auto& [key, value] : proto.metadata) notes.metadata.emplace_back(key, value);
+  return notes;
+}
+
 }  // namespace
 
 Model ReadOnnxModel(const std::shared_ptr<const MappedFile>& file, const std::string& path) {
@@ -35,6 +47,7 @@ Model ReadOnnxModel(const std::shared_ptr<const MappedFile>& file, const std::st
   model.path = path;
   model.format = proto.opset ? Format("ONNX, opset {}", *proto.opset) : "ONNX";
   model.producer = Trim(Format("{} {}", proto.producer_name, proto.producer_version));
+  model.notes = NotesOf(proto);
   return model;
 }
 
