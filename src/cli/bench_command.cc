@@ -1,29 +1,37 @@
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 
 #include "cli/job.h"
+#include "kernels/peak.h"
 #include "report/profile_report.h"
-#include "report/table.h"
 #include "report/text_report.h"
+#include "report/timing_report.h"
+#include "session/samples.h"
 
 namespace tensorsan {
 namespace {
 
-constexpr int kWarmUpRuns = 3;
 constexpr int kMostProfiledRuns = 5;
 
-struct Timing {
-  double first_ms = 0;
-  double min_ms = 0;
-  double median_ms = 0;
-  double max_ms = 0;
-  int diagnosed_runs = 0;
-};
+int64_t PeakResidentBytes() {
+  // Unlike getrusage, this leaves out the memory of the process that started this one.
+  std::ifstream status("/proc/self/status");
+  int64_t kib = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kib) return kib * 1024;
+  }
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_maxrss * 1024;
+}
 
-Timing TimingOf(const std::vector<double>& all) {
-  std::vector<double> times(all.begin() + kWarmUpRuns, all.end());
-  std::ranges::sort(times);
-  return {all[0], times.front(), (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2, times.back()};
+double PeakFlops(const Session& session) {
+  const auto isa = std::ranges::find(kernels::AvailableIsas(), session.instruction_set(),
+                                     [](kernels::Isa known) { return kernels::Name(known); });
+  return kernels::MeasurePeakFlops(*isa, session.threads());
 }
 
 // Reading the clock at each step would distort the timed runs, so these are extra.
@@ -32,7 +40,7 @@ Profile FastestProfile(const Job& job, int runs) {
   double fastest_ms = INFINITY;
   for (int run = 0; run < std::min(runs, kMostProfiledRuns); ++run) {
     Profile profile;
-    const double ms = MillisecondsOf([&] { job.session->Run(job.inputs, &profile); });
+    const double ms = MillisecondsOf([&] { job.session->Run(job.inputs, {.profile = &profile}); });
     if (ms >= fastest_ms) continue;
     fastest = std::move(profile);
     fastest_ms = ms;
@@ -40,58 +48,74 @@ Profile FastestProfile(const Job& job, int runs) {
   return fastest;
 }
 
-std::string TimingAsText(const Arguments& arguments, const Job& job, const Timing& timing) {
-  const auto ms = [](double value) { return Format("{:.3f} ms", value); };
-  const TableRows rows = {{"median", ms(timing.median_ms)},
-                          {"min", ms(timing.min_ms)},
-                          {"max", ms(timing.max_ms)},
-                          {"load", ms(job.load_ms)},
-                          {"first run", ms(timing.first_ms)}};
-  return Format("{} after {} to warm up, {}, {}\n{}",
-                Counted(arguments.runs, arguments.checked ? "checked run" : "run"), kWarmUpRuns,
-                Counted(job.session->threads(), "thread"), job.session->instruction_set(),
-                FormatTable(rows, "<>"));
+// Adds a series of runs on the job's inputs. False if a fault ends it.
+bool TimeSeries(const Arguments& arguments, const Job& job, const std::string& sample, Timing& timing,
+                Console& console) {
+  CheckOptions options = arguments.check;
+  options.mute = true;
+  const int untimed = timing.series.empty() ? kWarmUpRuns : 1;
+  Timing::Series& series = timing.series.emplace_back(Timing::Series{.sample = sample});
+  for (int run = 0; run < untimed + arguments.runs; ++run) {
+    Outcome outcome;
+    const double ms = MillisecondsOf([&] {
+      outcome = arguments.checked ? job.session->Check(job.inputs, options) : job.session->Run(job.inputs);
+    });
+    if (StatusOf(outcome) != ExitStatus::kClean) {
+      for (Finding& finding : outcome.findings) finding.sample = sample;
+      console.PrintError(FindingsAsText(outcome.findings, console.error_palette()));
+      return false;
+    }
+    if (run == 0) series.first_ms = ms;
+    if (run < untimed) continue;
+    series.times_ms.push_back(ms);
+    if (outcome.diagnosed) ++timing.diagnosed_runs;
+  }
+  return true;
 }
 
-std::string TimingAsJson(const Arguments& arguments, const Job& job, const Timing& timing) {
-  return Format(
-      R"({{"version": 1, "median_ms": {:.6f}, "min_ms": {:.6f}, "max_ms": {:.6f}, "load_ms": {:.6f}, )"
-      R"("first_run_ms": {:.6f}, "threads": {}, "runs": {}, "check": {}, "diagnosed_runs": {}, )"
-      R"("instruction_set": "{}"}})"
-      "\n",
-      timing.median_ms, timing.min_ms, timing.max_ms, job.load_ms, timing.first_ms, job.session->threads(),
-      arguments.runs, arguments.checked, timing.diagnosed_runs, job.session->instruction_set());
+// Leaves the last sample in the job.
+bool TimeSamples(const Arguments& arguments, Job& job, Timing& timing, Console& console) {
+  const Model& model = job.session->model();
+  const std::vector<Sample> samples = ListSamples(model, arguments.data).samples;
+  for (size_t i = 0; i < samples.size(); ++i) {
+    console.ProgressBar("timing", i, samples.size());
+    job.inputs = ReadSample(model, samples[i]);
+    try {
+      if (!TimeSeries(arguments, job, samples[i].path, timing, console)) return false;
+    } catch (const Error& error) {
+      throw error.Within("sample " + Printable(samples[i].path));
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
 ExitStatus BenchCommand(const Arguments& arguments, Console& console) {
-  const Job job = PrepareJob(arguments, console);
+  Job job = PrepareJob(arguments, console);
+  Timing timing = {.threads = job.session->threads(),
+                   .instruction_set = job.session->instruction_set(),
+                   .checked = arguments.checked,
+                   .load_ms = job.load_ms};
   console.Progress("timing");
-  CheckOptions options = arguments.check;
-  options.mute = true;
-  std::vector<double> times;
-  int diagnosed = 0;
-  for (int run = 0; run < kWarmUpRuns + arguments.runs; ++run) {
-    Outcome outcome;
-    times.push_back(MillisecondsOf([&] {
-      outcome = arguments.checked ? job.session->Check(job.inputs, options) : job.session->Run(job.inputs);
-    }));
-    if (StatusOf(outcome) != ExitStatus::kClean) {
-      console.PrintError(FindingsAsText(outcome.findings, console.error_palette()));
-      return ExitStatus::kFinding;
-    }
-    if (outcome.diagnosed && run >= kWarmUpRuns) ++diagnosed;
+  const bool clean = arguments.data.empty() ? TimeSeries(arguments, job, "", timing, console)
+                                            : TimeSamples(arguments, job, timing, console);
+  if (!clean) return ExitStatus::kFinding;
+  timing.peak_memory_bytes = PeakResidentBytes();
+
+  if (arguments.profile || !arguments.trace.empty()) {
+    const Profile profile = FastestProfile(job, arguments.runs);
+    timing.peak_flops = PeakFlops(*job.session);
+    if (arguments.profile) console.Print(ProfileAsText(profile, timing.peak_flops) + "\n");
+    if (!arguments.trace.empty())
+      console.WriteReport(arguments.trace, ProfileAsTrace(profile, timing.peak_flops));
   }
-  Timing timing = TimingOf(times);
-  timing.diagnosed_runs = diagnosed;
-  if (arguments.profile) console.Print(ProfileAsText(FastestProfile(job, arguments.runs)) + "\n");
-  console.Print(TimingAsText(arguments, job, timing));
-  if (diagnosed > 0) {
+  console.Print(TimingAsText(timing));
+  if (timing.diagnosed_runs > 0) {
     console.Note(Format("{} saw a possible fault and ran again node by node, which the times include",
-                        Counted(diagnosed, "run")));
+                        Counted(timing.diagnosed_runs, "run")));
   }
-  if (!arguments.json.empty()) console.WriteReport(arguments.json, TimingAsJson(arguments, job, timing));
+  if (!arguments.json.empty()) console.WriteReport(arguments.json, TimingAsJson(timing));
   return ExitStatus::kClean;
 }
 

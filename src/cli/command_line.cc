@@ -23,6 +23,7 @@ constexpr std::string_view kOverview = R"(Examples:
   tensorsan run model.onnx -i image.npy -o outputs
   tensorsan check model.onnx -i ids=ids.npy -i mask=mask.npy --json findings.json
   tensorsan check model.onnx -i image.npy --as fp16 --html report.html
+  tensorsan opt model.onnx -o simple.onnx
   tensorsan bench model.onnx --dim batch=8 --profile
 
 `tensorsan COMMAND --help` lists a command's options.
@@ -58,14 +59,15 @@ CLI::Option* AddDims(CLI::App& command, Arguments& arguments, const std::string&
       ->allow_extra_args(false);
 }
 
-void AddJobOptions(CLI::App& command, Arguments& arguments) {
+void AddJobOptions(CLI::App& command, Arguments& arguments,
+                   const char* dims = "A size for the generated inputs") {
   command
       .add_option(
           "-i,--input", arguments.inputs,
           "An input (.npy, .pb, .json, .csv), or several (.npz). With no -i, seeded ones are generated.")
       ->type_name("[NAME=]FILE")
       ->allow_extra_args(false);
-  AddDims(command, arguments, "A size for the generated inputs");
+  AddDims(command, arguments, dims);
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
 }
 
@@ -157,6 +159,21 @@ void DefineDiff(CLI::App& command, Arguments& arguments) {
   AddReportFiles(command, arguments);
 }
 
+void DefineOpt(CLI::App& command, Arguments& arguments) {
+  AddPath(command, "-o,--output", arguments.output_file, "The ONNX file to write.")
+      ->type_name("FILE")
+      ->required();
+  AddJobOptions(command, arguments, "A size to fix in the new model");
+  AddNumber(command, "--tolerance", arguments.opt_tolerance, 0.0, 1e6,
+            Format("Write nothing if an output moves by this share of its largest value. Default: {}.",
+                   arguments.opt_tolerance));
+  const auto add_passes = [&](const char* flag, std::vector<std::string>& names, const char* help) {
+    command.add_option(flag, names, help)->type_name("PASS")->allow_extra_args(false);
+  };
+  add_passes("--print-after", arguments.print_after, "Print the graph after each run of this pass.");
+  add_passes("--disable-pass", arguments.disabled_passes, "Leave this pass out.");
+}
+
 void DefineInspect(CLI::App& command, Arguments& arguments) {
   CLI::Option* dims = AddDims(command, arguments, "A size at which to count FLOPs");
   CLI::Option* ir = command.add_flag("--ir", arguments.ir,
@@ -170,12 +187,18 @@ void DefineInspect(CLI::App& command, Arguments& arguments) {
 
 void DefineBench(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
+  AddPath(command, "--data", arguments.data,
+          "Time each sample in this folder in turn: once, and then --runs times.")
+      ->type_name("DIR")
+      ->excludes("--input");
   AddNumber(command, "--runs", arguments.runs, 1, kMostRuns,
             Format("Timed runs, after 3 to warm up. Default: {}.", arguments.runs));
   CLI::Option* check = command.add_flag("--check", arguments.checked, "Time runs with the sanitizer on.");
   AddNarrowing(command, arguments)->needs(check);
   AddSelfCheck(command, arguments);
   command.add_flag("--profile", arguments.profile, "Show the time of each step and each kernel.");
+  AddPath(command, "--trace", arguments.trace, "Write the steps of a run as a Chrome trace, for Perfetto.")
+      ->type_name("FILE");
   AddPath(command, "--json", arguments.json, "Write the times as JSON; - is standard output.")
       ->type_name("FILE");
 }
@@ -203,13 +226,17 @@ constexpr auto kCommands = std::to_array<Command>({
      "  tensorsan diff model.onnx converted.onnx -i batch.npz\n"
      "  tensorsan diff model.onnx --against dumped_tensors -i batch.npz",
      DefineDiff, DiffCommand},
+    {"opt", "Write a simpler ONNX model that gives the same results.",
+     "  tensorsan opt model.onnx -o simple.onnx\n"
+     "  tensorsan opt model.onnx -o fixed.onnx --dim batch=1 -i sample.npz",
+     DefineOpt, OptCommand},
     {"inspect", "Show a model's inputs, outputs, operators and cost, or its graph.",
      "  tensorsan inspect model.onnx --dim batch=8\n"
      "  tensorsan inspect model.onnx --ir --brief | less",
      DefineInspect, InspectCommand},
     {"bench", "Time a model.",
      "  tensorsan bench model.onnx -i image.npy --threads 1 --runs 50\n"
-     "  tensorsan bench model.onnx --profile",
+     "  tensorsan bench model.onnx --profile --trace trace.json",
      DefineBench, BenchCommand},
 });
 
@@ -252,7 +279,8 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
     RejectUsage(app, error.what());
   }
   if (command == kCommands.end()) RejectUsage(app, "the command must come first");
-  const int64_t piped = std::ranges::count(std::array{arguments.json, arguments.sarif, arguments.html}, "-");
+  const int64_t piped =
+      std::ranges::count(std::array{arguments.json, arguments.sarif, arguments.html, arguments.trace}, "-");
   if (piped > 1) RejectUsage(app, "only one report can go to standard output");
   CheckTargets(arguments);
   if (piped == 1) console.ReserveOutput();

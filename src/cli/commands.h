@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "session/optimize.h"
 #include "session/session.h"
 
 namespace tensorsan {
@@ -37,6 +38,12 @@ struct Arguments {
   int runs = 20;
   bool checked = false;
   bool profile = false;
+  std::string trace;
+
+  std::string output_file;
+  std::vector<std::string> disabled_passes;
+  std::vector<std::string> print_after;
+  double opt_tolerance = OptimizeOptions().tolerance;
 
   bool ir = false;
   bool lowered = false;
@@ -46,6 +53,7 @@ struct Arguments {
 ExitStatus RunCommand(const Arguments& arguments, Console& console);
 ExitStatus CheckCommand(const Arguments& arguments, Console& console);
 ExitStatus DiffCommand(const Arguments& arguments, Console& console);
+ExitStatus OptCommand(const Arguments& arguments, Console& console);
 ExitStatus InspectCommand(const Arguments& arguments, Console& console);
 ExitStatus BenchCommand(const Arguments& arguments, Console& console);
 

@@ -41,7 +41,7 @@ std::vector<fs::path> Sources(const Arguments& arguments) {
 void CheckReports(const Arguments& arguments, const std::vector<fs::path>& sources) {
   std::vector<fs::path> reports;
   std::error_code error;
-  for (const std::string& path : {arguments.json, arguments.sarif, arguments.html}) {
+  for (const std::string& path : {arguments.json, arguments.sarif, arguments.html, arguments.trace}) {
     if (path.empty() || path == "-" || fs::is_other(path, error)) continue;
     const fs::path target = Resolved(path);
     if (fs::is_directory(target, error)) Refuse(path, "it is a folder", "add a name for the file");
@@ -60,6 +60,9 @@ void CheckReports(const Arguments& arguments, const std::vector<fs::path>& sourc
 void CheckTargets(const Arguments& arguments) {
   const std::vector<fs::path> sources = Sources(arguments);
   CheckReports(arguments, sources);
+  if (!arguments.output_file.empty() && std::ranges::count(sources, Resolved(arguments.output_file)) > 0) {
+    Refuse(arguments.output_file, "this command reads it", "give the new model another name");
+  }
   if (arguments.repro.empty()) return;
   for (const fs::path& source : sources) {
     const fs::path inside = source.lexically_relative(Resolved(arguments.repro));

@@ -95,7 +95,8 @@ struct WinogradPatch {
 
 // Planes hold whole vectors.
 struct WinogradLoops {
-  void (*weights)(const float* taps, int64_t count, float* planes, int64_t plane_stride);
+  // `taps` are [input][tap][width], and each plane is [input][width].
+  void (*weights)(const float* taps, int64_t inputs, int64_t width, float* planes, int64_t plane_stride);
   void (*input)(const float* const* pixels, int64_t channels, float* planes, int64_t plane_stride);
   void (*output)(const float* planes, int64_t plane_stride, const WinogradPatch& patch);
 };
@@ -114,14 +115,40 @@ struct NormRow {
   float* y;
 };
 
+// Some rows' scores for one block of keys, and their softmax so far. Rows are padded to whole vectors.
+struct ScoreBlock {
+  float* scores;  // They become weights, which `sums` will divide.
+  int64_t stride;
+  int64_t rows;
+  int64_t columns;
+  float scale;
+  const float* mask;
+  int64_t mask_stride;
+  float* peaks;
+  float* sums;
+  float* corrections;  // What each row's earlier weights must be multiplied by.
+};
+
+struct RotaryRow {
+  const float* x;
+  const float* cos;
+  const float* sin;
+  float* y;
+  int64_t half;
+  int64_t second_table_offset;  // Zero if the two values of a pair share an entry.
+};
+
 struct RoundedSpan {
   float peak;
   bool overflowed;
 };
 
+struct LayerLoops;
+
 struct Loops {
   int64_t lanes;
   int64_t panel_width;
+  const LayerLoops* layers;
 
   // By rows - 1 and vectors - 1.
   std::array<std::array<void (*)(const GemmTile&), kMaxTileVectors>, kTileRows> gemm;
@@ -142,6 +169,8 @@ struct Loops {
   void (*reduce_columns)(const MatrixView& x, Reduction reduction, float* y);
   void (*softmax_rows)(const MatrixView& x, bool logarithm, float* y);
   void (*softmax_columns)(const MatrixView& x, bool logarithm, float* y);
+  void (*weigh_scores)(const ScoreBlock&);
+  void (*rotate_halves)(const RotaryRow&);
   void (*normalize)(const NormShape& shape, const NormRow& row);
   bool (*has_magnitude_above)(const std::byte* values, int64_t count, float bound);  // NaN is above all.
   RoundedSpan (*round)(const NarrowFormat& format, const float* x, int64_t count, float* y);
@@ -151,6 +180,10 @@ struct Loops {
                         std::byte* to, int64_t to_stride);
   Move copy_rows;
   Move transpose;
+
+  // Keeps the multiply-add units full, and returns the count of operations. Overwrites `value`, which is
+  // tiny.
+  int64_t (*multiply_add)(int64_t rounds, float* value);
 };
 
 // Fails unless `isa` is one of AvailableIsas().

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/float_flags.h"
 #include "kernels/harness.h"
+#include "kernels/loops.h"
 
 namespace tensorsan::kernels {
 namespace {
@@ -123,6 +124,14 @@ TEST_P(Elementwise, RefusesAMalformedEpilogue) {
   EXPECT_THROW(MakeElementwise(isa(), {4}, {{{kNeg, {Input(0)}}}, {}}), Error);
   EXPECT_THROW(MakeElementwise(isa(), {4}, {{{kNeg, {Result(0)}}}, {}}), Error);
   EXPECT_THROW(MakeElementwise(isa(), {4}, {{{kNeg, {Input(0)}}}, {{3}}}), Error);
+}
+
+TEST_P(Elementwise, ThePeakProbeDoesAllThatItCounts) {
+  const Loops& loops = LoopsFor(isa());
+  float value = 1;  // So each of the 3 rounds doubles the sums, which start at 1, 2, 3 and so on.
+  const int64_t sums = loops.multiply_add(3, &value) / (2 * 3 * loops.lanes);
+  EXPECT_GE(sums, 12);
+  EXPECT_EQ(value, 8 * loops.lanes * sums * (sums + 1) / 2);
 }
 
 TENSORSAN_FOR_EACH_ISA(Elementwise);

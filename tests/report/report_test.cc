@@ -7,6 +7,7 @@
 #include "report/table.h"
 #include "report/tensor_summary.h"
 #include "report/text_report.h"
+#include "report/timing_report.h"
 
 namespace tensorsan {
 namespace {
@@ -90,19 +91,40 @@ TEST(ProfileReport, AddsUpStepsAndKernels) {
   const StepTime trip{"gemm", "MatMul", {node("fc"), node("relu")}, 1e8, 2e-3};
   const Profile profile = {
       {"reference", "TopK", {node("best")}, 0, 1e-3}, trip, trip, {"copy", "Pad", {}, 0, 0}};
-  EXPECT_EQ(ProfileAsText(profile), R"(by step
-     ms  share  GFLOP/s  calls  kernel             op      node
-  1.000  20.0%        -      1  reference          TopK    best
-  4.000  80.0%     50.0      2  gemm               MatMul  fc +1
-  0.000   0.0%        -      1  (each under 0.1%)
+  EXPECT_EQ(ProfileAsText(profile, 2e11), R"(by step
+     ms  share  GFLOP/s  of peak  calls  kernel             op      node
+  1.000  20.0%        -        -      1  reference          TopK    best
+  4.000  80.0%     50.0      25%      2  gemm               MatMul  fc +1
+  0.000   0.0%        -        -      1  (each under 0.1%)
 
 by kernel
-     ms   share  GFLOP/s  calls  kernel
-  4.000   80.0%     50.0      2  gemm
-  1.000   20.0%        -      1  reference (TopK)
-  0.000    0.0%        -      1  copy
-  5.000  100.0%     40.0      4  total
+     ms   share  GFLOP/s  of peak  calls  kernel
+  4.000   80.0%     50.0      25%      2  gemm
+  1.000   20.0%        -        -      1  reference (TopK)
+  0.000    0.0%        -        -      1  copy
+  5.000  100.0%     40.0      20%      4  total
 )");
+}
+
+TEST(ProfileReport, TracesEachStepOnItsWorker) {
+  const auto node = std::make_shared<const Origin>(Origin{.name = "a\"b"});
+  const StepTime step{.kernel = "gemm",
+                      .op = "MatMul",
+                      .origins = {node},
+                      .flops = 1e9,
+                      .seconds = 0.5,
+                      .start = 0.25,
+                      .worker = 3};
+  EXPECT_THAT(ProfileAsTrace({step}, 8e9),
+              HasSubstr(R"({"ph":"X","name":"gemm","pid":1,"tid":3,"ts":250000.0,"dur":500000.0,"args":)"
+                        R"({"op":"MatMul","nodes":["a\"b"],"gflops":2.0,"share_of_peak":0.25}})"));
+}
+
+TEST(TimingReport, ComparesNewSamplesWithRepeatedOnes) {
+  const Timing timing{.load_ms = 7, .series = {{"a", 100, {1, 1}}, {"b", 3, {1, 3}}, {"c", 9, {8, 8}}}};
+  EXPECT_THAT(TimingAsText(timing), HasSubstr("a new sample takes 1.200 times"));
+  EXPECT_THAT(TimingAsJson(timing), HasSubstr(R"("median_ms":2.0,"min_ms":1.0,"max_ms":8.0,"load_ms":7.0,)"
+                                              R"("first_run_ms":100.0,"first_result_ms":107.0,)"));
 }
 
 TEST(TensorSummary, ListsFewElementsAndMeasuresMany) {

@@ -2,9 +2,11 @@
 
 #include <utility>
 
+#include "kernels/simd/attention-inl.h"
 #include "kernels/simd/gemm-inl.h"
 #include "kernels/simd/map-inl.h"
 #include "kernels/simd/move-inl.h"
+#include "kernels/simd/peak-inl.h"
 #include "kernels/simd/reduce-inl.h"
 #include "kernels/simd/round-inl.h"
 #include "kernels/simd/window-inl.h"
@@ -12,11 +14,14 @@
 
 namespace tensorsan::kernels::HWY_NAMESPACE {
 
+extern const LayerLoops kLayerLoops;
+
 template <int... kTile, int... kOpcode>
 consteval Loops MakeLoops(std::integer_sequence<int, kTile...>, std::integer_sequence<int, kOpcode...>) {
   Loops loops = {
       .lanes = kLanes,
       .panel_width = kTileVectors * kLanes,
+      .layers = &kLayerLoops,
       .gemm = {},
       .matrix_times_vector = MatrixTimesVector,
       .vector_times_matrix = VectorTimesMatrix,
@@ -30,11 +35,14 @@ consteval Loops MakeLoops(std::integer_sequence<int, kTile...>, std::integer_seq
       .reduce_columns = ReduceColumns,
       .softmax_rows = SoftmaxRows,
       .softmax_columns = SoftmaxColumns,
+      .weigh_scores = WeighScores,
+      .rotate_halves = RotateHalves,
       .normalize = Normalize,
       .has_magnitude_above = HasMagnitudeAbove,
       .round = RoundToNarrow,
       .copy_rows = CopyRows,
       .transpose = Transpose,
+      .multiply_add = MultiplyAdd,
   };
   ((loops.gemm[kTile % kTileRows][kTile / kTileRows] =
         GemmF32Tile<kTile % kTileRows + 1, kTile / kTileRows + 1>),
