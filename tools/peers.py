@@ -1,5 +1,6 @@
 """ONNX Runtime and OpenVINO behind one signature, with their telemetry off."""
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -11,6 +12,11 @@ from tools.outputs import Tensors
 Inference = Callable[[], Tensors]
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def import_peer(name: str) -> Any:
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses a stub.
+    return importlib.import_module(name)
 
 
 def onnxruntime_session(model: Path | bytes, threads: int = 1, *, quick: bool = False) -> Any:
@@ -33,9 +39,7 @@ def load_onnxruntime(model: Path, feeds: Tensors, threads: int = 1) -> Inference
 
 
 def load_openvino(model: Path, feeds: Tensors, threads: int = 1) -> Inference:
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # OpenVINO then uses a stub.
-    import openvino
-
+    openvino = import_peer("openvino")
     core = openvino.Core()
     graph = core.read_model(model)
     # It is at its fastest when it knows the shapes.

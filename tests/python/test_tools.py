@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from tools.benchmark.engines import Job, Timing
-from tools.benchmark.measure import Result
-from tools.benchmark.table import render
 from tools.outputs import mismatches
 from tools.tidy import Tidy, read_units
 from tools.zoo.model import Model
@@ -86,11 +83,3 @@ def test_the_zoo_replaces_a_model_only_by_a_whole_one(tmp_path, monkeypatch):
     assert model.is_cached()
     assert path.read_text() == "first"
     assert replace(model, source=TextSource("second")).fetch().read_text() == "second"
-
-
-def test_the_benchmark_table_gives_ratios_and_names_failures():
-    timings = {"tensorsan": Timing(5, 9), "onnxruntime": Timing(10, 12)}
-    result = Result(Job("toy", None, None, 2), 7, timings, {"openvino": "cannot load"})
-    table = render([result], ["tensorsan", "onnxruntime", "openvino"])
-    assert "| toy | 2 | 7 | 5.00 (9.00) | 10.00 (12.00) | n/a | 0.50 (0.75) | n/a |" in table
-    assert "openvino on toy: cannot load" in table

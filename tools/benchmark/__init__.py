@@ -1,1 +1,1 @@
-"""Latency of tensorsan and its peers on the zoo."""
+"""Speed, start-up, memory and simplification of tensorsan and its peers on the zoo."""

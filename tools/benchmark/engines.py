@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import onnx
 
@@ -36,9 +37,11 @@ class Job:
 class Timing:
     min_ms: float
     median_ms: float
+    first_result_ms: float  # From just before the model is opened.
+    peak_memory_bytes: int
 
 
-def _call(*command: str | Path) -> str:
+def call(*command: str | Path) -> str:
     # NumPy's own thread pool spins for a while after it is imported.
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     try:
@@ -49,6 +52,13 @@ def _call(*command: str | Path) -> str:
         ending = " ".join(result.stderr.split())[-300:]
         raise EngineError(f"exit status {result.returncode}: {ending}")
     return result.stdout
+
+
+def package_version(name: str) -> str:
+    try:
+        return importlib.metadata.version(name)
+    except importlib.metadata.PackageNotFoundError:
+        return "(not installed)"
 
 
 class Engine(ABC):
@@ -62,46 +72,48 @@ class Engine(ABC):
     def _bench_command(self) -> list[str | Path]: ...
 
     @abstractmethod
-    def _run(self, job: Job, folder: Path) -> Tensors: ...
+    def time_with_outputs(self, job: Job, runs: int) -> tuple[Timing, Tensors]: ...
 
-    def outputs(self, job: Job) -> Tensors:
-        with tempfile.TemporaryDirectory() as folder:
-            return self._run(job, Path(folder))
-
-    def time(self, job: Job, runs: int) -> Timing:
+    def bench(self, *arguments: str | Path) -> dict[str, Any]:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "timing.json"
-            _call(*self._bench_command(), *job.arguments(), "--runs", str(runs), "--json", path)
-            fields = json.loads(path.read_text())
-        return Timing(fields["min_ms"], fields["median_ms"])
+            call(*self._bench_command(), *arguments, "--json", path)
+            figures: dict[str, Any] = json.loads(path.read_text())
+        return figures
+
+    def time(self, job: Job, runs: int, *flags: str | Path) -> Timing:
+        figures = self.bench(*job.arguments(), "--runs", str(runs), *flags)
+        return Timing(*(figures[field.name] for field in fields(Timing)))
 
 
 class Tensorsan(Engine):
     def version(self) -> str:
-        return _call(program(), "--version").strip().removeprefix("tensorsan ")
+        return call(program(), "--version").strip().removeprefix("tensorsan ")
 
     def _bench_command(self) -> list[str | Path]:
         return [program(), "bench"]
 
-    def _run(self, job: Job, folder: Path) -> Tensors:
-        _call(program(), "run", *job.arguments(), "-o", folder)
-        graph = onnx.load(job.model, load_external_data=False).graph
-        return read_outputs(folder, [output.name for output in graph.output])
+    def outputs(self, job: Job) -> Tensors:
+        names = [output.name for output in onnx.load(job.model, load_external_data=False).graph.output]
+        with tempfile.TemporaryDirectory() as folder:
+            call(program(), "run", *job.arguments(), "-o", folder)
+            return read_outputs(Path(folder), names)
+
+    def time_with_outputs(self, job: Job, runs: int) -> tuple[Timing, Tensors]:
+        return self.time(job, runs), self.outputs(job)
 
 
 class Peer(Engine):
     def version(self) -> str:
-        try:
-            return importlib.metadata.version(self.name)
-        except importlib.metadata.PackageNotFoundError:
-            return "(not installed)"
+        return package_version(self.name)
 
     def _bench_command(self) -> list[str | Path]:
         return [sys.executable, "-m", "tools.benchmark.worker", self.name]
 
-    def _run(self, job: Job, folder: Path) -> Tensors:
-        _call(*self._bench_command(), *job.arguments(), "--npz", folder / "outputs.npz")
-        return read_npz(folder / "outputs.npz")
+    def time_with_outputs(self, job: Job, runs: int) -> tuple[Timing, Tensors]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "outputs.npz"
+            return self.time(job, runs, "--npz", path), read_npz(path)
 
 
 TENSORSAN = Tensorsan("tensorsan")

@@ -1,4 +1,4 @@
-"""Compares the engines' outputs on one job, then times them in interleaved rounds."""
+"""Times the engines on one job in interleaved rounds, and compares their outputs."""
 
 import statistics
 from collections.abc import Sequence
@@ -7,47 +7,48 @@ from dataclasses import dataclass, field
 from tools.benchmark.engines import ORACLE, Engine, EngineError, Job, Timing
 from tools.outputs import mismatches
 
+_TURN_MS = 500
+
 
 @dataclass
 class Result:
-    """Each engine is in either `timings` or `failures`."""
+    """Each engine is in either `rounds` or `failures`."""
 
-    job: Job
+    model: str
+    threads: int
     runs: int
-    timings: dict[str, Timing] = field(default_factory=dict)
+    rounds: dict[str, list[Timing]] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
 
-
-def _runs_for_a_second(job: Job) -> int:
-    return min(max(round(1000 / ORACLE.time(job, 3).min_ms), 5), 2000)
-
-
-def _verify(result: Result, engines: Sequence[Engine]) -> None:
-    expected = ORACLE.outputs(result.job)
-    for engine in engines:
-        try:
-            if engine is not ORACLE and (wrong := mismatches(engine.outputs(result.job), expected)):
-                result.failures[engine.name] = "; ".join(wrong)
-        except EngineError as error:
-            result.failures[engine.name] = str(error)
+    def timing(self, engine: str) -> Timing | None:
+        """Other work only adds time, so the least counts; of memory, the most does."""
+        if not (rounds := self.rounds.get(engine)):
+            return None
+        return Timing(
+            min(timing.min_ms for timing in rounds),
+            statistics.median(timing.median_ms for timing in rounds),
+            min(timing.first_result_ms for timing in rounds),
+            max(timing.peak_memory_bytes for timing in rounds),
+        )
 
 
 def measure(job: Job, engines: Sequence[Engine], rounds: int, runs: int | None) -> Result:
-    result = Result(job, runs or _runs_for_a_second(job))
-    _verify(result, engines)
-    samples: dict[str, list[Timing]] = {engine.name: [] for engine in engines}
+    pilot, expected = ORACLE.time_with_outputs(job, 1)  # This also brings the files into the page cache.
+    result = Result(job.name, job.threads, runs or min(max(round(_TURN_MS / pilot.min_ms), 4), 2000))
     for turn in range(rounds):
         first = turn % len(engines)  # The engines take turns at going first.
         for engine in [*engines[first:], *engines[:first]]:
+            if engine.name in result.failures:
+                continue
             try:
-                if engine.name not in result.failures:
-                    samples[engine.name].append(engine.time(job, result.runs))
+                if turn > 0:
+                    result.rounds[engine.name].append(engine.time(job, result.runs))
+                    continue
+                timing, outputs = engine.time_with_outputs(job, result.runs)
+                if wrong := mismatches(outputs, expected):
+                    raise EngineError(wrong[0])
+                result.rounds[engine.name] = [timing]
             except EngineError as error:
                 result.failures[engine.name] = str(error)
-    for name, timings in samples.items():
-        if name not in result.failures:
-            result.timings[name] = Timing(
-                min(timing.min_ms for timing in timings),
-                statistics.median(timing.median_ms for timing in timings),
-            )
+                result.rounds.pop(engine.name, None)
     return result
