@@ -43,6 +43,10 @@ class DimAlgebra {
     return terms;
   }
 
+  static Dim Shifted(Dim dim, int64_t amount) {
+    return __builtin_add_overflow(dim.constant_, amount, &dim.constant_) ? Dim::UnknownInteger() : dim;
+  }
+
   static Dim Sum(Terms terms) {
     std::ranges::sort(terms, [](const auto& a, const auto& b) { return Compare(a.factors, b.factors) < 0; });
     Terms merged;
@@ -119,6 +123,12 @@ class DimAlgebra {
                                                   [](const T& x, const T& y) { return Compare(x, y); });
   }
 
+  static bool DifferOnlyInConstant(const Dim& a, const Dim& b) {
+    if (a.constant_ == b.constant_) return false;
+    return a.terms_ == b.terms_ ||
+           (a.terms_ != nullptr && b.terms_ != nullptr && Compare(*a.terms_, *b.terms_) == 0);
+  }
+
   static bool Precedes(const AtomPtr& a, const AtomPtr& b) { return Compare(a, b) < 0; }
 
  private:
@@ -181,6 +191,15 @@ std::optional<Dim> Cancel(const Dim& a, const Factors& factors) {
   return DimAlgebra::Sum(std::move(terms));
 }
 
+// Whether `capped` is min(size, limit), as a slice of a table of positions is. Past the limit, the two do not
+// broadcast.
+bool IsCapped(const Dim& capped, const Dim& size) {
+  const Atom* atom = DimAlgebra::AsAtom(capped, Atom::Kind::kMin);
+  if (atom == nullptr || atom->arguments.size() != 2) return false;
+  const Dim& limit = atom->arguments[0];
+  return limit.is_constant() && limit.constant() > 1 && atom->arguments[1] == size;
+}
+
 std::string Spell(const Atom& atom, std::vector<int64_t>* unknowns) {
   if (atom.kind == Atom::Kind::kSymbol) return IsIdentifier(atom.name) ? atom.name : StringLiteral(atom.name);
   if (atom.kind == Atom::Kind::kUnknown) {
@@ -222,9 +241,8 @@ bool Dim::IsNonNegative() const {
 }
 
 Dim operator+(const Dim& a, const Dim& b) {
-  if (int64_t sum = 0; a.is_constant() && b.is_constant()) {
-    return __builtin_add_overflow(a.constant_, b.constant_, &sum) ? Dim::UnknownInteger() : sum;
-  }
+  if (b.is_constant()) return DimAlgebra::Shifted(a, b.constant_);
+  if (a.is_constant()) return DimAlgebra::Shifted(b, a.constant_);
   Terms terms = DimAlgebra::TermsOf(a);
   for (Dim::Term& term : DimAlgebra::TermsOf(b)) terms.push_back(std::move(term));
   return DimAlgebra::Sum(std::move(terms));
@@ -234,6 +252,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (int64_t product = 0; a.is_constant() && b.is_constant()) {
     return __builtin_mul_overflow(a.constant_, b.constant_, &product) ? Dim::UnknownInteger() : product;
   }
+  if (a == 1) return b;
+  if (b == 1) return a;
   Terms terms;
   const Terms right = DimAlgebra::TermsOf(b);
   for (const Dim::Term& x : DimAlgebra::TermsOf(a)) {
@@ -265,6 +285,7 @@ std::string Dim::ToString(std::vector<int64_t>* unknowns) const {
 
 Dim FloorDiv(const Dim& a, const Dim& b) {
   if (b == 0 || b == INT64_MIN) return Dim::UnknownInteger();
+  if (b == 1) return a;
   if (b.is_constant()) {
     if (b.constant() < 0) return FloorDiv(a * -1, -b.constant());
     return a.is_constant() ? Dim(FloorDivide(a.constant(), b.constant())) : DivideByPositive(a, b.constant());
@@ -296,19 +317,21 @@ std::optional<Dim> Broadcast(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return std::nullopt;
   if (a.is_constant()) return a;
   if (b.is_constant()) return b;
+  if (IsCapped(b, a)) return a;
+  if (IsCapped(a, b)) return b;
   return DimAlgebra::Combine(Atom::Kind::kBroadcast, a, b, true);
 }
 
-bool Conflict(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) return a != b;
-  const Dim difference = a - b;
-  return difference.is_constant() && difference != 0;
-}
+bool Conflict(const Dim& a, const Dim& b) { return DimAlgebra::DifferOnlyInConstant(a, b); }
 
 Dim Product(const Dims& dims) {
-  Dim product = 1;
-  for (const Dim& dim : dims) product = product * dim;
-  return product;
+  Dim known = 1;
+  Dim open = 1;
+  for (const Dim& dim : dims) {
+    Dim& part = dim.is_constant() ? known : open;
+    part = part * dim;
+  }
+  return open * known;
 }
 
 std::string ToString(const Dims& dims) {

@@ -21,8 +21,23 @@ bool Absorb(Graph& graph, Node& node) {
   return patch.Commit(patch.Make(MatMul{!matmul->transpose_b}, {node.operand(0), b}));
 }
 
+bool AbsorbIntoGemm(Graph& graph, Node& node) {
+  const std::optional<Transposed> right =
+      node.As<Gemm>() != nullptr ? AsTransposed(node.operand(1)) : std::nullopt;
+  if (!right || right->order != Order{1, 0}) return false;
+  Gemm gemm = *node.As<Gemm>();
+  gemm.transB = !gemm.transB;
+  Patch patch(graph, node, {node.operand(1)->producer()});
+  Values operands = node.operands();
+  operands[1] = right->source;
+  return patch.Commit(patch.Make(gemm, operands));
+}
+
 }  // namespace
 
-void AbsorbTransposes(Graph& graph) { RewriteEach(graph, Absorb); }
+void AbsorbTransposes(Graph& graph) {
+  RewriteEach(graph,
+              [](Graph& part, Node& node) { return Absorb(part, node) || AbsorbIntoGemm(part, node); });
+}
 
 }  // namespace tensorsan

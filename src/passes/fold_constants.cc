@@ -6,6 +6,7 @@
 #include "ir/rewriter.h"
 #include "ops/control_flow.h"
 #include "ops/evaluator.h"
+#include "ops/quantization.h"
 #include "ops/rounding.h"
 #include "passes/passes.h"
 
@@ -15,7 +16,12 @@ namespace {
 constexpr double kMostFoldedFlops = 1e9;  // Beyond it, the tuned kernels are quicker in many runs.
 constexpr int64_t kMostGrowthInAll = 16 * kMaxFoldedGrowthBytes;
 
-bool IsConstant(const Value* value) { return value == nullptr || value->ProducerIf<Constant>() != nullptr; }
+constexpr int64_t kMostGrowthOfAFile = 1 << 16;  // For one node.
+constexpr size_t kLargestRepeatedBytes = 512;
+
+enum class Goal { kRun, kFile };
+
+bool IsKnown(const Value* value) { return value == nullptr || value->type.constant; }
 
 bool ReplaceWithConstants(Graph& graph, Node& node, const std::vector<Tensor>& tensors) {
   Patch patch(graph, node);
@@ -25,7 +31,8 @@ bool ReplaceWithConstants(Graph& graph, Node& node, const std::vector<Tensor>& t
 }
 
 // A region is compiled on its own, and can pack only the weights that it holds.
-void MoveConstantsIntoRegions(Graph& graph, Node& node) {
+// In a file, each region would hold a copy.
+void MoveConstantsIntoRegions(Graph& graph, Node& node, Goal goal) {
   std::vector<Node*> moved;
   for (size_t i = 0; i < node.regions().size(); ++i) {
     Graph& region = node.region(i);
@@ -34,6 +41,8 @@ void MoveConstantsIntoRegions(Graph& graph, Node& node) {
     for (Value* capture : region.captures()) {
       Node* constant = node.operand(position++)->ProducerIf<Constant>();
       if (constant == nullptr) continue;
+      const bool is_repeated = goal == Goal::kFile && !constant->result()->HasOneUse();
+      if (is_repeated && capture->type.constant.byte_size() > kLargestRepeatedBytes) continue;
       region.ReplaceUses(capture,
                          region.InsertCopy(body.empty() ? nullptr : body[0], *constant, {})->result());
       moved.push_back(constant);
@@ -52,6 +61,8 @@ std::optional<size_t> KnownBranch(const Node& node) {
 
 class Folder {
  public:
+  explicit Folder(Goal goal) : goal_(goal) {}
+
   void Fold(Graph& graph) {
     for (Node* node : graph.nodes()) {
       if (node->erased() || node->As<Constant>() != nullptr) continue;
@@ -63,7 +74,7 @@ class Folder {
       } else if (const Tensor known = node->result()->type.KnownValue();
                  known && node->results().size() == 1) {
         ReplaceWithConstants(graph, *node, {known});
-      } else if (std::ranges::all_of(node->operands(), IsConstant) && TakeFromBudget(*node)) {
+      } else if (std::ranges::all_of(node->operands(), IsKnown) && TakeFromBudget(*node)) {
         Evaluate(graph, *node);
       }
     }
@@ -72,7 +83,7 @@ class Folder {
  private:
   void FoldRegions(Graph& graph, Node& node) {
     if (node.As<Fused>() != nullptr) return;
-    MoveConstantsIntoRegions(graph, node);
+    MoveConstantsIntoRegions(graph, node, goal_);
     const std::optional<size_t> branch = KnownBranch(node);
     if (!branch) {
       for (const auto& region : node.regions()) Fold(*region);
@@ -85,8 +96,10 @@ class Folder {
     Patch(graph, node).Commit(graph.InsertBody(&node, taken, Values(first, first + taken.capture_count())));
   }
 
-  // Growth is counted in elements, so that widening a weight is free.
+  // For a run, growth is counted in elements, so that widening a weight is free. A file grows by the bytes of
+  // the results, less those of the operands that nothing else reads.
   bool TakeFromBudget(const Node& node) {
+    if (goal_ == Goal::kFile && node.IsOneOf<QuantizeLinear, DequantizeLinear>()) return false;
     double elements = 0;
     int width = 0;
     for (const Value* result : node.results()) {
@@ -99,10 +112,17 @@ class Folder {
       width = std::max(width, ByteWidth(result->type.element));
     }
     for (const Value* operand : std::set(node.operands().begin(), node.operands().end())) {
-      if (operand != nullptr) elements -= static_cast<double>(operand->type.constant.size());
+      if (operand == nullptr) continue;
+      const Tensor& constant = operand->type.constant;
+      if (goal_ == Goal::kRun) {
+        elements -= static_cast<double>(constant.size());
+      } else if (operand->HasOneUse() && operand->producer() != nullptr) {
+        elements -= static_cast<double>(constant.byte_size()) / width;
+      }
     }
     const double growth = std::max(elements, 0.0) * width;
-    if (growth > std::min(kMaxFoldedGrowthBytes, growth_left_)) return false;
+    const int64_t most = goal_ == Goal::kRun ? kMaxFoldedGrowthBytes : kMostGrowthOfAFile;
+    if (growth > static_cast<double>(std::min(most, growth_left_))) return false;
     if (node.op().Flops(TypesOf(node.operands()), node.result()->type) > kMostFoldedFlops) return false;
     growth_left_ -= static_cast<int64_t>(growth);
     return true;
@@ -120,11 +140,13 @@ class Folder {
     }
   }
 
+  Goal goal_;
   int64_t growth_left_ = kMostGrowthInAll;
 };
 
 }  // namespace
 
-void FoldConstants(Graph& graph) { Folder().Fold(graph); }
+void FoldConstants(Graph& graph) { Folder(Goal::kRun).Fold(graph); }
+void FoldConstantsForFile(Graph& graph) { Folder(Goal::kFile).Fold(graph); }
 
 }  // namespace tensorsan

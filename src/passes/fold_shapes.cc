@@ -1,14 +1,15 @@
 #include <algorithm>
+#include <unordered_map>
 
+#include "ir/inference.h"
 #include "ir/rewriter.h"
-#include "ops/movement.h"
 #include "ops/views.h"
 #include "passes/passes.h"
 
 namespace tensorsan {
 namespace {
 
-constexpr size_t kMostSizesRemembered = 256;
+constexpr size_t kMostRivals = 32;  // The bound keeps the pass linear.
 
 // A computed size that is the data's own on that axis becomes 0, which copies it. One other size may become
 // -1, but only if that can neither hide a mismatch nor divide by zero.
@@ -40,63 +41,28 @@ bool FoldTarget(Graph& graph, Node& node) {
   return patch.Commit(patch.Make(Reshape{}, {node.operand(0), patch.MakeIntegers(sizes)}));
 }
 
-// Where each dynamic size first appears. A Shape that reads it there keeps no later value out of a fusion.
-class FirstSizes {
- public:
-  void Remember(const Values& values) {
-    for (Value* value : values) {
-      for (int64_t axis = 0; value->type.shape && axis < value->type.rank(); ++axis) {
-        const Dim& size = value->type.dim(axis);
-        if (size.is_constant() || Find(size) != nullptr || places_.size() == kMostSizesRemembered) continue;
-        places_.push_back({size, value, axis});
-      }
-    }
-  }
-
-  void Redirect(Graph& graph, Node& shape) const {
-    const std::optional<Dims> sizes = shape.result()->type.contents;
-    const auto is_elsewhere = [&](const Dim& size) {
-      const Place* place = Find(size);
-      return size.is_constant() || (place != nullptr && place->value != shape.operand(0));
-    };
-    if (!sizes || sizes->empty() || !std::ranges::all_of(*sizes, is_elsewhere)) return;
-    Patch patch(graph, shape);
-    Values pieces;
-    for (const Dim& size : *sizes) {
-      const Place* place = Find(size);
-      pieces.push_back(place == nullptr ? patch.MakeIntegers({size.constant()})
-                                        : patch.Make(ShapeOf{place->axis, place->axis + 1}, {place->value}));
-    }
-    patch.Commit(pieces.size() == 1 ? pieces[0] : patch.Make(Concat{}, pieces));
-  }
-
- private:
-  struct Place {
-    Dim size;
-    Value* value;
-    int64_t axis;
-  };
-
-  const Place* Find(const Dim& size) const {
-    const auto found = std::ranges::find_if(places_, [&](const Place& place) {
-      return place.size == size && (place.value->producer() == nullptr || !place.value->producer()->erased());
-    });
-    return found != places_.end() ? &*found : nullptr;
-  }
-
-  std::vector<Place> places_;
-};
-
-void ReadSizesEarly(Graph& graph) {
-  FirstSizes first;
-  first.Remember(graph.arguments());
+// Exporters compute the same sizes again and again, from one value after another.
+void MergeEqualSizes(Graph& graph) {
+  std::unordered_map<size_t, std::vector<Value*>> seen;
   for (Node* node : graph.nodes()) {
     if (node->erased()) continue;
-    if (node->As<ShapeOf>() != nullptr) {
-      first.Redirect(graph, *node);
-    } else {
-      first.Remember(node->results());
+    RefreshTypes(*node);
+    Value* value = node->result();
+    const TensorType& type = value->type;
+    if (node->results().size() > 1 || !type.contents || type.constant || !type.shape) continue;
+    size_t hash = type.rank();
+    for (const Dim& size : *type.contents) hash = hash * 31 + (size.is_constant() ? size.constant() : 7);
+    std::vector<Value*>& rivals = seen[hash];
+    const auto twin = std::ranges::find_if(rivals, [&](const Value* rival) {
+      const TensorType& other = rival->type;
+      return other.element == type.element && other.contents == type.contents && other.shape == type.shape;
+    });
+    if (twin != rivals.end()) {
+      Patch(graph, *node).Commit(*twin);
+      continue;
     }
+    if (rivals.size() == kMostRivals) rivals.erase(rivals.begin() + kMostRivals / 2);
+    rivals.push_back(value);
   }
 }
 
@@ -104,7 +70,7 @@ void ReadSizesEarly(Graph& graph) {
 
 void FoldShapes(Graph& graph) {
   RewriteEach(graph, FoldTarget);
-  ForEachGraph(graph, ReadSizesEarly);
+  ForEachGraph(graph, MergeEqualSizes);
 }
 
 }  // namespace tensorsan

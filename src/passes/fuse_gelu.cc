@@ -1,5 +1,8 @@
+#include <array>
+#include <cmath>
 #include <numbers>
 
+#include "base/float_flags.h"
 #include "ir/rewriter.h"
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
@@ -7,71 +10,98 @@
 #include "passes/match.h"
 #include "passes/passes.h"
 
-// Both forms turn NaN and -inf into NaN. An overflow of the cube is hidden, but tanh makes it harmless.
+// Exporters spell the same formulas in many orders, so the rule compares polynomials, not shapes of graphs.
+// Every form turns NaN and -inf into NaN. An overflow of the cube is hidden, but the curve makes it harmless.
 namespace tensorsan {
 namespace {
 
 constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 constexpr double kCubeScale = 0.044715;
+constexpr int kDeepest = 6;
 
-void Append(std::vector<Node*>& nodes, const std::vector<Node*>& more) {
-  nodes.insert(nodes.end(), more.begin(), more.end());
-}
+using Cubic = std::array<double, 4>;  // The constant term comes first.
 
-// Whether `value` is `coefficient` times `count` copies of x.
-bool IsPower(Value* value, double coefficient, Value* x, size_t count, std::vector<Node*>& nodes) {
-  if (!value->type.shape) return false;
-  const Factors factors = FactorsOf(value);
-  if (factors.values != Values(count, x) || !IsAbout(factors.coefficient, coefficient)) return false;
-  Append(nodes, factors.nodes);
-  return true;
-}
-
-// sqrt(2 / pi) * (x + 0.044715 x^3).
-bool IsTanhArgument(Value* value, Value* x, std::vector<Node*>& nodes) {
-  const Factors factors = FactorsOf(value);
-  Node* sum = factors.values.size() == 1 ? SoleProducer<Add>(factors.values[0]) : nullptr;
-  if (sum == nullptr || !IsAbout(factors.coefficient, kTanhScale)) return false;
-  for (const auto& [linear, cubic] : BothOrders(*sum)) {
-    if (linear != x || !IsPower(cubic, kCubeScale, x, 3, nodes)) continue;
-    nodes.push_back(sum);
-    Append(nodes, factors.nodes);
-    return true;
-  }
-  return false;
-}
-
-// 1 + erf(x / sqrt(2)), or 1 + tanh(...).
-std::optional<Gelu> MatchGate(const Value* gate, Value* x, std::vector<Node*>& nodes) {
-  Node* add = SoleProducer<Add>(gate);
-  if (add == nullptr) return std::nullopt;
-  for (const auto& [curve, one] : BothOrders(*add)) {
-    if (ScalarOf(one, x->type.rank()) != 1) continue;
-    Node* erf = SoleProducer<Erf>(curve);
-    Node* tanh = SoleProducer<Tanh>(curve);
-    if (erf != nullptr && IsPower(erf->operand(0), 1 / std::numbers::sqrt2, x, 1, nodes)) {
-      Append(nodes, {erf, add});
-      return Gelu{};
-    }
-    if (tanh != nullptr && IsTanhArgument(tanh->operand(0), x, nodes)) {
-      Append(nodes, {tanh, add});
-      return Gelu{.approximate = Gelu::Approximate::kTanh};
+std::optional<Cubic> Times(const Cubic& a, const Cubic& b) {
+  Cubic product{};
+  for (size_t i = 0; i < a.size(); ++i) {
+    for (size_t k = 0; k < b.size(); ++k) {
+      if (a[i] == 0 || b[k] == 0) continue;
+      if (i + k >= product.size()) return std::nullopt;
+      product[i + k] += a[i] * b[k];
     }
   }
-  return std::nullopt;
+  return product;
+}
+
+// `value` as a polynomial in x, through nodes that nothing else reads. They are added to `nodes`.
+std::optional<Cubic> AsCubic(const Value* value, const Value* x, std::vector<Node*>& nodes, int depth = 0) {
+  if (value == x) return Cubic{0, 1};
+  if (const std::optional<double> scalar = ScalarOf(value, x->type.rank())) {
+    return std::isnormal(*scalar) ? std::optional(Cubic{*scalar}) : std::nullopt;
+  }
+  Node* node = value->HasOneUse() && depth < kDeepest ? value->producer() : nullptr;
+  if (node == nullptr || !node->IsOneOf<Add, Mul, Div, Pow>()) return std::nullopt;
+  const auto a = AsCubic(node->operand(0), x, nodes, depth + 1);
+  const auto b = a ? AsCubic(node->operand(1), x, nodes, depth + 1) : std::nullopt;
+  if (!b) return std::nullopt;
+  nodes.push_back(node);
+  if (node->As<Mul>() != nullptr) return Times(*a, *b);
+  if (node->As<Add>() != nullptr)
+    return Cubic{(*a)[0] + (*b)[0], (*a)[1] + (*b)[1], (*a)[2] + (*b)[2], (*a)[3] + (*b)[3]};
+  const double number = (*b)[0];
+  if (*b != Cubic{number} || number == 0) return std::nullopt;
+  if (node->As<Div>() != nullptr) return Times(*a, {1 / number});
+  const auto square = number == 2 || number == 3 ? Times(*a, *a) : std::nullopt;
+  return square && number == 3 ? Times(*square, *a) : square;
+}
+
+bool Matches(const std::optional<Cubic>& found, double factor, const Cubic& expected) {
+  for (size_t i = 0; found && i < expected.size(); ++i) {
+    if (!IsAbout((*found)[i] * factor, expected[i])) return false;
+  }
+  return found.has_value();
+}
+
+// The Erf, Tanh or Sigmoid that `gate` only scales and shifts.
+Node* CurveOf(const Value* gate) {
+  for (int depth = 0; depth < kDeepest && gate->HasOneUse() && gate->producer() != nullptr; ++depth) {
+    Node* node = gate->producer();
+    if (node->IsOneOf<Erf, Tanh, Sigmoid>()) return IsRankedFloat32(gate) ? node : nullptr;
+    if (!node->IsOneOf<Add, Mul, Div>()) break;
+    gate = node->operand(node->operand(0)->type.constant ? 1 : 0);
+  }
+  return nullptr;
+}
+
+// `coefficient` times `gate` must be the normal distribution of x, or its usual approximation.
+std::optional<Gelu> MatchGate(const Value* gate, double coefficient, const Value* x,
+                              std::vector<Node*>& nodes) {
+  Node* curve = CurveOf(gate);
+  if (curve == nullptr) return std::nullopt;
+  const bool is_erf = curve->As<Erf>() != nullptr;
+  const bool is_sigmoid = curve->As<Sigmoid>() != nullptr;  // Sigmoid(2 t) is (1 + Tanh(t)) / 2.
+  const Cubic argument =
+      is_erf ? Cubic{0, 1 / std::numbers::sqrt2} : Cubic{0, kTanhScale, 0, kTanhScale * kCubeScale};
+  if (!Matches(AsCubic(curve->operand(0), x, nodes), is_sigmoid ? 0.5 : 1, argument)) return std::nullopt;
+  nodes.push_back(curve);
+  if (!Matches(AsCubic(gate, curve->result(), nodes), coefficient,
+               is_sigmoid ? Cubic{0, 1} : Cubic{0.5, 0.5}))
+    return std::nullopt;
+  return Gelu{.approximate = is_erf ? Gelu::Approximate::kNone : Gelu::Approximate::kTanh};
 }
 
 bool Fuse(Graph& graph, Node& node) {
   if (!node.IsOneOf<Mul, Div>() || !IsRankedFloat32(node.result())) return false;
   const Factors factors = FactorsOf(node.result(), true);
-  if (factors.values.size() != 2 || factors.coefficient != 0.5) return false;
-  for (const int first : {0, 1}) {
+  for (size_t first = 0; first < 2 && factors.values.size() == 2; ++first) {
     Value* x = factors.values[first];
     if (x->type.rank() != node.result()->type.rank()) continue;
     std::vector<Node*> nodes;
-    const std::optional<Gelu> gelu = MatchGate(factors.values[1 - first], x, nodes);
+    std::optional<Gelu> gelu;
+    // Arithmetic on odd constants is no fault of the model's.
+    FaultFlagsOf([&] { gelu = MatchGate(factors.values[1 - first], factors.coefficient, x, nodes); });
     if (!gelu) continue;
-    Append(nodes, factors.nodes);
+    nodes.insert(nodes.end(), factors.nodes.begin(), factors.nodes.end());
     Patch patch(graph, node, nodes);
     return patch.Commit(patch.Make(*gelu, {x}));
   }

@@ -3,11 +3,13 @@
 #include <cmath>
 
 #include "ops/arithmetic.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
 
 constexpr int kDeepestProduct = 4;
+constexpr int64_t kLargestSmallWeight = 1 << 16;  // In elements.
 
 void Collect(Value* value, int64_t rank, int depth, bool is_root, Factors& factors) {
   // Zero and infinity would make this arithmetic raise a fault flag.
@@ -39,7 +41,8 @@ bool IsRankedFloat32(const Value* value) {
 
 std::optional<double> ScalarOf(const Value* value, int64_t rank) {
   const Tensor& constant = value->type.constant;
-  if (!constant || constant.size() != 1 || constant.rank() > rank) return std::nullopt;
+  if (!constant || constant.size() != 1 || constant.rank() > rank || HoldsStrings(constant))
+    return std::nullopt;
   return constant.FloatAt(0);
 }
 
@@ -52,6 +55,31 @@ bool BroadcastsInto(const Value* operand, const Dims& dims) {
   const Dims& own = operand->type.dims();
   return std::equal(own.rbegin(), own.rend(), dims.rbegin(),
                     [](const Dim& size, const Dim& target) { return size == 1 || size == target; });
+}
+
+bool MayRewrite(const Value* weight, Weights which) {
+  const Tensor& constant = weight->type.constant;
+  if (!constant || constant.element() != ElementType::kF32) return false;
+  if (which == Weights::kSmall) return constant.size() <= kLargestSmallWeight;
+  return weight->HasOneUse() && weight->producer() != nullptr;
+}
+
+bool IsFilledWith(const Value* value, double number) {
+  const Tensor& constant = value->type.constant;
+  if (!constant || constant.size() > kMostFilledElements || HoldsStrings(constant)) return false;
+  for (int64_t i = 0; i < constant.size(); ++i) {
+    if (constant.FloatAt(i) != number) return false;
+  }
+  return true;
+}
+
+int64_t CountNodes(const Graph& graph) {
+  int64_t count = 0;
+  for (const Node* node : graph.nodes()) {
+    count += node->As<Constant>() == nullptr ? 1 : 0;
+    for (const auto& region : node->regions()) count += CountNodes(*region);
+  }
+  return count;
 }
 
 Factors FactorsOf(Value* product, bool is_root) {

@@ -20,6 +20,19 @@ bool IsAbout(std::optional<double> constant, double expected);
 // Whether broadcasting `operand` with `dims` gives `dims` in every run.
 bool BroadcastsInto(const Value* operand, const Dims& dims);
 
+// A weight that a pass computes stays in memory beside its packed copy, so before a run only small ones are
+// rewritten. A file holds the new weight in place of the old, unless another node reads that too.
+enum class Weights { kSmall, kUnshared };
+bool MayRewrite(const Value* weight, Weights which);
+
+inline constexpr int64_t kMostFilledElements = 1 << 16;
+
+// Whether the value is a constant whose elements all equal `number`. It says no for a large one, unread.
+bool IsFilledWith(const Value* value, double number);
+
+// Not counting constants, but counting the nodes in regions.
+int64_t CountNodes(const Graph& graph);
+
 // A product, flattened through the Mul nodes, and the Div nodes by a constant, that nothing else reads.
 struct Factors {
   double coefficient = 1;    // The scalar constants together.

@@ -12,9 +12,9 @@ namespace {
 constexpr size_t kLargestMergedConstantBytes = 512;  // Reading every weight would cost more than it saves.
 constexpr size_t kMostRivals = 16;  // Nodes that differ only in attributes. The bound keeps the pass linear.
 
-bool MayMerge(const Node& node) {
+bool MayMerge(const Node& node, size_t largest_constant) {
   const auto* constant = node.As<Constant>();
-  return constant != nullptr ? constant->value.byte_size() <= kLargestMergedConstantBytes
+  return constant != nullptr ? constant->value.byte_size() <= largest_constant
                              : node.regions().empty() && !node.op().info().draws;
 }
 
@@ -28,14 +28,18 @@ size_t HashOf(const Node& node) {
 }
 
 bool AreTwins(const Node& a, const Node& b) {
+  const auto* first = a.As<Constant>();
+  const auto* second = b.As<Constant>();
+  if (first != nullptr && second != nullptr) return Identical(first->value, second->value);
   return a.operands() == b.operands() && a.results().size() == b.results().size() &&
          Identical(a.op(), b.op());
 }
 
-void MergeWithin(Graph& graph) {
+void MergeWithin(Graph& graph, size_t largest_constant) {
   std::unordered_map<size_t, std::vector<Node*>> seen;
   for (Node* node : graph.nodes()) {
-    if (!MayMerge(*node)) continue;
+    RefreshTypes(*node);  // Twins may have had different names for the same unknown size.
+    if (!MayMerge(*node, largest_constant)) continue;
     std::vector<Node*>& rivals = seen[HashOf(*node)];
     const auto twin =
         std::ranges::find_if(rivals, [&](const Node* rival) { return AreTwins(*rival, *node); });
@@ -50,8 +54,11 @@ void MergeWithin(Graph& graph) {
 }  // namespace
 
 void MergeDuplicates(Graph& graph) {
-  ForEachGraph(graph, MergeWithin);
-  InferTypes(graph);  // Twins may have had different names for the same unknown size.
+  ForEachGraph(graph, [](Graph& part) { MergeWithin(part, kLargestMergedConstantBytes); });
+}
+
+void MergeDuplicatesForFile(Graph& graph) {
+  ForEachGraph(graph, [](Graph& part) { MergeWithin(part, SIZE_MAX); });
 }
 
 }  // namespace tensorsan

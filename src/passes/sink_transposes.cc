@@ -1,11 +1,15 @@
 #include <algorithm>
 
+#include "ir/inference.h"
 #include "ir/rewriter.h"
 #include "ops/indexing.h"
+#include "ops/normalization.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
 #include "ops/views.h"
+#include "passes/match.h"
 #include "passes/passes.h"
+#include "passes/sink_through_view.h"
 #include "passes/transposes.h"
 #include "tensor/convert.h"
 
@@ -32,22 +36,52 @@ Values Rebuild(Patch& patch, const Node& node, const Op& op, const Values& opera
   return results;
 }
 
-// An operand of a broadcasting node in the source's layout, or null if that would take a real copy.
-Value* InSourceLayout(Patch& patch, Value* operand, const Order& order) {
+// Whether a later Transpose would undo this order, if it were sunk that far.
+bool IsAwaited(const Value* value, const Order& order, int& visits_left) {
+  for (const Use& use : value->uses()) {
+    const Node* user = use.user;
+    if (--visits_left < 0) return false;
+    if (!user->op() || !user->result()->type.shape) continue;
+    if (const auto transposed = AsTransposed(user->result())) {
+      if (transposed->order == Inverse(order)) return true;
+    } else if (user->op().info().flow == Flow::kElementwise ||
+               user->IsOneOf<Concat, Split, Slice, Pad, Resize>()) {
+      if (user->result()->type.rank() == std::ssize(order) && IsAwaited(user->result(), order, visits_left))
+        return true;
+    }
+  }
+  return false;
+}
+
+bool IsAwaited(const Value* value, const Order& order) {
+  int visits_left = 64;  // The bound keeps the pass linear.
+  return IsAwaited(value, order, visits_left);
+}
+
+// An operand of a node in the source's layout, or null if that would add a copy as large as the one it saves.
+Value* InSourceLayout(Patch& patch, const Node& node, Value* operand, const Order& order) {
   if (const auto transposed = AsTransposed(operand); transposed && transposed->order == order) {
     return transposed->source;
   }
-  const int64_t long_axes =
-      std::ranges::count_if(operand->type.dims(), [](const Dim& size) { return size != 1; });
-  if (long_axes == 0) return operand;
-  if (long_axes > 1 && !operand->type.constant) return nullptr;
+  const auto long_axes = [](const Value* value) {
+    return std::ranges::count_if(value->type.dims(), [](const Dim& size) { return size != 1; });
+  };
+  if (long_axes(operand) == 0 && node.As<Concat>() == nullptr) return operand;
+  const bool is_cheap = operand->type.constant || long_axes(operand) <= 1 ||
+                        (long_axes(operand) < long_axes(node.result()) &&
+                         order.back() != std::ssize(order) - 1 && operand->type.rank() == std::ssize(order));
+  if (!is_cheap && !IsAwaited(node.result(), order)) return nullptr;
   if (const int64_t missing = std::ssize(order) - operand->type.rank(); missing > 0) {
     operand = patch.Make(Unsqueeze{}, {operand, patch.MakeIntegers(AllAxes(missing))});
+  }
+  if (const auto transposed = AsTransposed(operand)) {
+    return MakeTranspose(patch, transposed->source, Through(transposed->order, Inverse(order)));
   }
   return MakeTranspose(patch, operand, Inverse(order));
 }
 
-Values SinkElementwise(Patch& patch, const Node& node) {
+// For an element-wise node, or a Concat.
+Values SinkJointly(Patch& patch, const Node& node) {
   std::optional<Transposed> lead;
   for (const Value* operand : node.operands()) {
     if (operand != nullptr && !operand->type.shape) return {};
@@ -58,20 +92,12 @@ Values SinkElementwise(Patch& patch, const Node& node) {
   Values operands = node.operands();
   for (Value*& operand : operands) {
     if (operand == nullptr) continue;
-    operand = InSourceLayout(patch, operand, lead->order);
+    operand = InSourceLayout(patch, node, operand, lead->order);
     if (operand == nullptr) return {};
   }
-  return Rebuild(patch, node, node.op(), operands, lead->order);
-}
-
-Values SinkConcat(Patch& patch, const Node& node, const Order& order) {
-  Values operands;
-  for (const Value* operand : node.operands()) {
-    const std::optional<Transposed> transposed = AsTransposed(operand);
-    if (!transposed || transposed->order != order) return {};
-    operands.push_back(transposed->source);
-  }
-  return Rebuild(patch, node, Concat{Through(order, {node.As<Concat>()->axis})[0]}, operands, order);
+  const auto* concat = node.As<Concat>();
+  const Op op = concat != nullptr ? Concat{Through(lead->order, {concat->axis})[0]} : node.op();
+  return Rebuild(patch, node, op, operands, lead->order);
 }
 
 const ReduceAttributes* AsReduce(const Node& node) {
@@ -94,6 +120,32 @@ Values SinkReduce(Patch& patch, const Node& node, const ReduceAttributes& op, co
   return Rebuild(patch, node, node.op(), {data.source, patch.MakeIntegers(axes)}, order);
 }
 
+// Known amounts are put in the source's order, since the operand that names axes needs a late opset.
+Values SinkKnownPad(Patch& patch, const Node& node, const Transposed& data) {
+  const std::vector<PadAxis> amounts = Pad::Resolve(TypesOf(node.operands()));
+  std::vector<int64_t> pads(2 * amounts.size());
+  for (size_t axis = 0; axis < amounts.size(); ++axis) {
+    pads[data.order[axis]] = amounts[axis].before;
+    pads[data.order[axis] + amounts.size()] = amounts[axis].after;
+  }
+  Values operands = {data.source, patch.MakeIntegers(pads)};
+  if (node.operand(2) != nullptr) operands.push_back(node.operand(2));
+  return Rebuild(patch, node, node.op(), operands, data.order);
+}
+
+// One position of an axis, or a list of them.
+Values SinkGather(Patch& patch, const Node& node, const Transposed& data) {
+  const int64_t rank = node.operand(1)->type.rank();
+  const int64_t axis = Through(data.order, {node.As<Gather>()->axis})[0];
+  if (rank > 1) return {};
+  Order order = data.order;
+  if (rank == 0) {
+    std::erase(order, axis);
+    for (int64_t& other : order) other -= other > axis ? 1 : 0;
+  }
+  return Rebuild(patch, node, Gather{axis}, {data.source, node.operand(1)}, order);
+}
+
 // For Pad and Slice, whose operand 3 names the axes that the others speak of.
 Values SinkWithAxesOperand(Patch& patch, const Node& node, const Transposed& data) {
   Values operands = node.operands();
@@ -103,9 +155,10 @@ Values SinkWithAxesOperand(Patch& patch, const Node& node, const Transposed& dat
     if (!operands[3]->type.constant) return {};
     axes = operands[3]->type.constant.Integers();
   } else if (node.As<Slice>() != nullptr) {
-    return {};
+    if (!operands[1]->type.constant) return {};
+    axes.resize(operands[1]->type.constant.size());
   }
-  const ElementType element = operands[3] != nullptr ? operands[3]->type.element : ElementType::kI64;
+  const ElementType element = operands[1]->type.element;
   operands[0] = data.source;
   operands[3] = patch.MakeConstant(Convert(Tensor::Vector(Through(data.order, axes)), element));
   return Rebuild(patch, node, node.op(), operands, data.order);
@@ -139,25 +192,41 @@ Values SkipBatchViews(Patch& patch, const Node& split, const Transposed& stack) 
   return {MakeTranspose(patch, join->operand(0), order)};
 }
 
-Values Sunk(Patch& patch, const Node& node) {
-  if (node.op().info().flow == Flow::kElementwise) return SinkElementwise(patch, node);
+// A file keeps its attributes within its opset, and its images in the layout that other runtimes expect.
+enum class Goal { kRun, kFile };
+
+Values Sunk(Patch& patch, const Node& node, Goal goal) {
+  if (node.op().info().flow == Flow::kElementwise || node.As<Concat>() != nullptr)
+    return SinkJointly(patch, node);
   const std::optional<Transposed> data = AsTransposed(node.operand(0));
   if (const std::optional<Transposed> outer = AsTransposed(node.result())) {
     if (data) return {MakeTranspose(patch, data->source, Through(data->order, outer->order))};
     return std::ranges::is_sorted(outer->order) ? Values{outer->source} : Values();
   }
   if (!data) return {};
-  Values operands = node.operands();
-  operands[0] = data->source;
-  if (node.As<Reshape>() != nullptr) return SkipBatchViews(patch, node, *data);
-  if (node.As<Concat>() != nullptr) return SinkConcat(patch, node, data->order);
-  if (node.IsOneOf<Pad, Slice>()) return SinkWithAxesOperand(patch, node, *data);
+  if (node.op().info().flow == Flow::kView) {
+    const Values skipped = node.As<Reshape>() != nullptr ? SkipBatchViews(patch, node, *data) : Values();
+    Value* sunk = skipped.empty() ? SinkThroughView(patch, node, *data, goal == Goal::kRun) : skipped[0];
+    return sunk != nullptr ? Values{sunk} : Values();
+  }
+  if (node.As<Pad>() != nullptr && node.operand(1)->type.constant && node.operand(3) == nullptr)
+    return SinkKnownPad(patch, node, *data);
+  if (node.As<Slice>() != nullptr) return SinkWithAxesOperand(patch, node, *data);
   if (const auto* op = AsReduce(node)) return SinkReduce(patch, node, *op, *data);
   if (const auto* op = node.As<ShapeOf>()) return SinkShape(patch, *op, *data);
+  Values operands = node.operands();
+  operands[0] = data->source;
   if (const auto* op = node.As<Split>()) {
     return Rebuild(patch, node, Split{Through(data->order, {op->axis})[0], op->num_outputs}, operands,
                    data->order);
   }
+  const int64_t last = std::ssize(data->order) - 1;
+  if (const auto* op = node.As<Softmax>(); op != nullptr && Through(data->order, {op->axis})[0] == last) {
+    return Rebuild(patch, node, Softmax{}, operands, data->order);
+  }
+  if (goal == Goal::kFile) return {};
+  if (node.As<Pad>() != nullptr) return SinkWithAxesOperand(patch, node, *data);
+  if (node.As<Gather>() != nullptr) return SinkGather(patch, node, *data);
   if (const auto* op = node.As<Resize>()) {
     Resize resize = *op;
     resize.axes = Through(data->order, op->axes.empty() ? AllAxes(std::ssize(data->order)) : op->axes);
@@ -166,15 +235,36 @@ Values Sunk(Patch& patch, const Node& node) {
   return {};
 }
 
-bool Sink(Graph& graph, Node& node) {
-  if (!node.result()->type.shape) return false;
-  Patch patch(graph, node);
-  const Values results = Sunk(patch, node);
-  return !results.empty() && patch.Commit(results);
+bool ReadsTranspose(const Node& node) {
+  return node.As<Transpose>() != nullptr || std::ranges::any_of(node.operands(), [](const Value* operand) {
+           return operand != nullptr && operand->ProducerIf<Transpose>() != nullptr;
+         });
+}
+
+// With `only_joins`, a transpose moves only where it meets another.
+void SinkAll(Graph& graph, Goal goal, bool only_joins) {
+  RewriteEach(graph, [&](Graph& part, Node& node) {
+    if (!node.result()->type.shape || !ReadsTranspose(node)) return false;
+    if (only_joins && node.As<Transpose>() == nullptr) return false;
+    Patch patch(part, node);
+    const Values results = Sunk(patch, node, goal);
+    return !results.empty() && patch.Commit(results);
+  });
 }
 
 }  // namespace
 
-void SinkTransposes(Graph& graph) { RewriteEach(graph, Sink); }
+void SinkTransposes(Graph& graph) { SinkAll(graph, Goal::kRun, false); }
+
+// A transpose that meets no other may have been multiplied on its way.
+void SinkTransposesForFile(Graph& graph) {
+  SinkAll(graph, Goal::kFile, true);
+  const std::unique_ptr<Graph> trial = graph.Clone();
+  SinkAll(*trial, Goal::kFile, false);
+  FoldConstantsForFile(*trial);
+  FoldShapes(*trial);
+  MergeDuplicates(*trial);
+  if (CountNodes(*trial) < CountNodes(graph)) SinkAll(graph, Goal::kFile, false);
+}
 
 }  // namespace tensorsan

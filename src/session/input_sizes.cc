@@ -198,6 +198,17 @@ SizeSettings ParseSizeSettings(const std::vector<std::string>& arguments) {
   return settings;
 }
 
+std::vector<Port> InputsWithSizes(const Model& model, const SizeSettings& settings) {
+  std::vector<OpenSize> sizes = FindOpenSizes(model);
+  ApplySettings(model, settings, sizes);
+  std::vector<Port> inputs = model.inputs;
+  for (const OpenSize& size : sizes) {
+    if (!size.is_set) continue;
+    for (const auto& [input, axis] : size.places) (*inputs[input].declared.shape)[axis] = size.value;
+  }
+  return inputs;
+}
+
 SizedModel ChooseInputSizes(const Model& model, const SizeSettings& settings) {
   std::vector<OpenSize> sizes = FindOpenSizes(model);
   ApplySettings(model, settings, sizes);

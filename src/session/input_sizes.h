@@ -27,4 +27,7 @@ struct SizedModel {
 // An integer scalar that the graph compares with a constant, as it would a mode, is given that constant.
 SizedModel ChooseInputSizes(const Model& model, const SizeSettings& settings);
 
+// The model's inputs, with the sizes that are set in place of their open dimensions.
+std::vector<Port> InputsWithSizes(const Model& model, const SizeSettings& settings);
+
 }  // namespace tensorsan

@@ -93,18 +93,6 @@ std::string ScopeFromNameScopes(std::string_view list) {
   return module.starts_with("_empty_nn_module_stack") ? "" : std::string(module);
 }
 
-// "/encoder/layer/layer.0/norm/Pow" is in encoder.layer.0.norm: an item of a Sequential repeats its name.
-std::string ScopeFromNodeName(std::string_view name) {
-  if (!name.starts_with('/')) return {};
-  const Names parts = SplitAt(name.substr(1), '/');
-  Names modules;
-  for (size_t i = 0; i + 1 < parts.size(); ++i) {
-    const bool repeats = i + 2 < parts.size() && parts[i + 1].starts_with(Format("{}.", parts[i]));
-    if (!repeats) modules.push_back(parts[i]);
-  }
-  return Join(modules, ".");
-}
-
 std::string ScopeFromWeights(const NodeProto& node) {
   for (const std::string_view input : node.inputs) {
     if (input.ends_with(".weight") || input.ends_with(".bias"))
@@ -144,6 +132,19 @@ void ScopeFromNeighbours(const GraphProto& graph, std::vector<Location>& locatio
 }
 
 }  // namespace
+
+// "/encoder/layer/layer.0/norm/Pow" is in encoder.layer.0.norm: an item of a Sequential repeats its name.
+std::string ScopeFromNodeName(std::string_view name) {
+  if (!name.starts_with('/')) return {};
+  const Names parts = SplitAt(name.substr(1), '/');
+  Names modules;
+  for (size_t i = 0; i + 1 < parts.size(); ++i) {
+    const bool repeats = i + 2 < parts.size() && parts[i + 1].starts_with(parts[i]) &&
+                         parts[i + 1].substr(parts[i].size()).starts_with('.');
+    if (!repeats) modules.push_back(parts[i]);
+  }
+  return Join(modules, ".");
+}
 
 std::vector<Location> LocateNodes(const GraphProto& graph) {
   std::vector<Location> locations;

@@ -16,4 +16,7 @@ struct Location {
 // One for each node of a sorted graph, from the notes that PyTorch's two exporters leave.
 std::vector<Location> LocateNodes(const GraphProto& graph);
 
+// The module that a TorchScript export names in a node's own name, or nothing.
+std::string ScopeFromNodeName(std::string_view name);
+
 }  // namespace tensorsan::onnx

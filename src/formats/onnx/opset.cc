@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "formats/onnx/downgrade.h"
 #include "formats/text.h"
+#include "ops/normalization.h"
 #include "ops/registry.h"
 
 // The versions are those of ONNX's operator schemas.
@@ -20,6 +22,7 @@ struct Need {
   std::string_view ops;
   std::string_view attributes;
   Test test = nullptr;
+  Test unless = nullptr;  // A node that passes it can be written in the older opset that it was read from.
 };
 
 template <ElementType... kTypes>
@@ -55,15 +58,38 @@ bool Chooses(const Node& node, std::string_view choice) {
   });
 }
 
+bool Always(const Node& /*node*/) { return true; }
+
+bool HasKnownList(const Node& node) { return node.operand(1)->type.constant.size() > 0; }
+
+bool ListsAxes(const Node& node) { return node.operand(1) != nullptr && HasKnownList(node); }
+
+bool MayReduceNothing(const Node& node) {
+  return std::ranges::count(node.op().attributes(), "noop_with_empty_axes", &Attribute::name) > 0;
+}
+
+bool IsAlongLastAxis(const Node& node) {
+  const Attributes attributes = node.op().attributes();
+  const TensorType& data = node.operand(0)->type;
+  return attributes.empty() || (data.shape && std::get<int64_t>(attributes[0].value) == data.rank() - 1);
+}
+
+bool OnlyInfers(const Node& node) { return !node.As<BatchNormalization>()->training_mode; }
+
 using enum ElementType;
 
 constexpr auto kNeeds = std::to_array<Need>({
-    {14, "BatchNormalization HardSwish Trilu"},
+    {12, "Celu Einsum GreaterOrEqual LessOrEqual"},
+    {13, "ReduceSum Split Squeeze Unsqueeze", "", HasOperand<1>, HasKnownList},
+    {13, "ReduceSum", "", MayReduceNothing, ListsAxes},
+    {13, "Hardmax LogSoftmax Softmax", "", nullptr, IsAlongLastAxis},
+    {14, "BatchNormalization", "", nullptr, OnlyInfers},
+    {14, "HardSwish Trilu"},
     {15, "CastLike"},
     {17, "LayerNormalization"},
     {18, "BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Mish"},
-    {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "", HasOperand<1>},
-    {18, "ReduceMax ReduceMean ReduceMin ReduceProd", "", HasOperand<1>},
+    {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "", HasOperand<1>, HasKnownList},
+    {18, "ReduceMax ReduceMean ReduceMin ReduceProd", "", HasOperand<1>, HasKnownList},
     {20, "Gelu"},
     {21, "GroupNormalization"},
     {23, "RMSNormalization"},
@@ -79,10 +105,10 @@ constexpr auto kNeeds = std::to_array<Need>({
     {18, "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare", "noop_with_empty_axes"},
     {18, "ReduceMax ReduceMean ReduceMin ReduceProd", "noop_with_empty_axes"},
     {18, "Resize", "antialias axes keep_aspect_ratio_policy"},
-    {18, "Split", "num_outputs"},
+    {18, "Split", "num_outputs", nullptr, Always},
     {19, "AveragePool", "dilations"},
     {21, "DequantizeLinear QuantizeLinear", "block_size output_dtype"},
-    {22, "AveragePool LpPool MaxPool", "ceil_mode"},  // From then on, no window starts in the padding.
+    {22, "AveragePool LpPool MaxPool", "ceil_mode", nullptr, Always},  // Then no window starts in padding.
     {23, "DequantizeLinear", "output_dtype"},
     {23, "QuantizeLinear", "precision"},
     {27, "Range", "stash_type"},
@@ -130,7 +156,7 @@ bool Lists(std::string_view words, std::string_view word) {
   return words.find(word) != std::string_view::npos && std::ranges::count(SplitAt(words, ' '), word) > 0;
 }
 
-int64_t LowestOpset(const Node& node) {
+int64_t LowestOpset(const Node& node, int64_t opset, bool keeps_own) {
   const Attributes attributes = node.op().attributes();
   const auto sets = [&](std::string_view names) {
     return std::ranges::any_of(attributes, [&](const Attribute& given) { return Lists(names, given.name); });
@@ -139,25 +165,28 @@ int64_t LowestOpset(const Node& node) {
   if (definition == nullptr || !definition->standard || sets("channels_last transpose_b")) {
     Fail(ErrorKind::kUnsupported, "{} belongs to a lowered graph, which ONNX cannot hold", Describe(node));
   }
-  int64_t opset = kBaseOpset;
   for (const Need& need : kNeeds) {
     if (need.opset <= opset || !Lists(need.ops, node.op().name())) continue;
     if (need.test != nullptr ? need.test(node) : need.attributes.empty() || sets(need.attributes)) {
-      opset = need.opset;
+      if (!keeps_own || need.unless == nullptr || !need.unless(node)) opset = need.opset;
     }
+  }
+  return opset;
+}
+
+int64_t LowestOpset(const Graph& graph, int64_t opset, bool keeps_own) {
+  for (const Node* node : graph.nodes()) {
+    opset = LowestOpset(*node, opset, keeps_own);
+    for (const auto& region : node->regions()) opset = LowestOpset(*region, opset, keeps_own);
   }
   return opset;
 }
 
 }  // namespace
 
-int64_t LowestOpset(const Graph& graph) {
-  int64_t opset = kBaseOpset;
-  for (const Node* node : graph.nodes()) {
-    opset = std::max(opset, LowestOpset(*node));
-    for (const auto& region : node->regions()) opset = std::max(opset, LowestOpset(*region));
-  }
-  return opset;
+int64_t ChooseOpset(const Graph& graph, int64_t own_opset) {
+  if (own_opset == 0) return LowestOpset(graph, kBaseOpset, false);
+  return LowestOpset(graph, std::max(own_opset, kOldestWrittenOpset), true);
 }
 
 int64_t IrVersionFor(int64_t opset) {

@@ -8,6 +8,8 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/onnx/downgrade.h"
+#include "formats/onnx/locations.h"
 #include "formats/onnx/message.h"
 #include "formats/onnx/opset.h"
 #include "formats/onnx/proto.h"
@@ -56,8 +58,11 @@ Message ValueInfo(std::string_view name, ElementType element, const std::optiona
   return info.Nest(2, Message().Nest(1, type));
 }
 
+// Of the nodes that it stands for, the first with its operator.
 const Origin& OriginOf(const Node& node) {
   static const Origin none;
+  const auto twin = std::ranges::find(node.origins, node.op().name(), &Origin::op);
+  if (twin != node.origins.end() && node.As<Constant>() == nullptr) return **twin;
   return node.origins.empty() ? none : *node.origins.front();
 }
 
@@ -73,13 +78,20 @@ class Encoder {
  public:
   // With a `data_file`, large tensors go there.
   Encoder(const Model& model, const OnnxWriteOptions& options, std::string data_file)
-      : model_(model), options_(options), data_file_(std::move(data_file)) {}
+      : model_(model),
+        options_(options),
+        data_file_(std::move(data_file)),
+        opset_(ChooseOpset(*model.graph, options.compact ? model.notes.opset : 0)) {}
 
   Message EncodeModel() {
-    const int64_t opset = LowestOpset(*model_.graph);
+    const ModelNotes& notes = model_.notes;
     Message message;
-    message.Integer(1, IrVersionFor(opset)).Text(2, "tensorsan").Nest(7, EncodeMainGraph());
-    message.Nest(8, Message().Text(1, "").Integer(2, opset));
+    message.Integer(1, IrVersionFor(opset_)).Text(2, "tensorsan");
+    if (!notes.domain.empty()) message.Text(4, ValidText(notes.domain));
+    if (notes.version != 0) message.Integer(5, notes.version);
+    if (!notes.description.empty()) message.Text(6, ValidText(notes.description));
+    message.Nest(7, EncodeMainGraph()).Nest(8, Message().Text(1, "").Integer(2, opset_));
+    for (const auto& [key, value] : notes.metadata) message.Nest(14, Pair(ValidText(key), ValidText(value)));
     return message;
   }
 
@@ -89,7 +101,8 @@ class Encoder {
   Message EncodeMainGraph() {
     const Graph& graph = *model_.graph;
     Message message;
-    message.Text(2, "main");
+    message.Text(2, model_.notes.graph_name.empty() ? "main" : ValidText(model_.notes.graph_name));
+    if (!model_.notes.graph_description.empty()) message.Text(10, ValidText(model_.notes.graph_description));
     for (size_t i = 0; i < model_.inputs.size(); ++i) {
       const Port& input = model_.inputs[i];
       const std::string& name = names_[graph.arguments()[i]] = value_names_.Claim(input.name);
@@ -112,6 +125,8 @@ class Encoder {
       }
     }
     EncodeNodes(graph, message);
+    if (!empty_name_.empty())
+      message.Nest(5, EncodeTensor(empty_name_, Tensor::Zeros(ElementType::kF32, {0})));
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Value* value = graph.outputs()[i];
       const bool is_first =
@@ -158,8 +173,27 @@ class Encoder {
     return message;
   }
 
-  static bool IsInitializer(const Node& node) {
-    return node.As<Constant>() != nullptr && OriginOf(node).op != Constant::kInfo.name;
+  bool IsInitializer(const Node& node) const {
+    return node.As<Constant>() != nullptr && (options_.compact || OriginOf(node).op != Constant::kInfo.name);
+  }
+
+  // An older opset holds some constants as attributes.
+  bool IsOnlyAnAttribute(const Value* constant) const {
+    return !constant->uses().empty() && std::ranges::all_of(constant->uses(), [&](const Use& use) {
+      if (!use.user->op()) return false;
+      if (use.user->regions().empty()) return use.operand >= SpellIn(*use.user, opset_).operands.size();
+      for (size_t region = use.user->regions().size(); region-- > 0;) {
+        const size_t first = use.user->FirstCapture(region);
+        if (use.operand >= first)
+          return IsOnlyAnAttribute(use.user->region(region).captures()[use.operand - first]);
+      }
+      return false;
+    });
+  }
+
+  const std::string& EmptyOperand() {
+    if (empty_name_.empty()) empty_name_ = value_names_.Claim("empty");
+    return empty_name_;
   }
 
   const std::string& NameValue(const Value* value, const std::string& fallback) {
@@ -180,7 +214,8 @@ class Encoder {
     for (const Node* node : nodes) {
       if (IsInitializer(*node)) {
         const std::string& name = NameValue(node->result(), WantedName(*node));
-        message.Nest(5, EncodeTensor(name, node->As<Constant>()->value));
+        if (!IsOnlyAnAttribute(node->result()))
+          message.Nest(5, EncodeTensor(name, node->As<Constant>()->value));
       } else {
         message.Nest(1, EncodeNode(*node));
       }
@@ -198,13 +233,15 @@ class Encoder {
   Message EncodeNode(const Node& node) {
     Message message;
     const std::string name = node_names_.Claim(WantedName(node));
-    const size_t own_operands = node.regions().empty() ? node.operands().size() : node.FirstCapture(0);
-    for (size_t i = 0; i < own_operands; ++i) {
-      message.Text(1, node.operand(i) != nullptr ? names_.at(node.operand(i)) : "");
+    const Spelled spelled = SpellIn(node, opset_);
+    for (const Value* operand : spelled.operands) {
+      message.Text(1, operand != nullptr             ? names_.at(operand)
+                      : spelled.needs_empty_operands ? EmptyOperand()
+                                                     : "");
     }
     for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
     message.Text(3, name).Text(4, node.op().name());
-    for (const Attribute& attribute : node.op().attributes()) message.Nest(5, EncodeAttribute(attribute));
+    for (const Attribute& attribute : spelled.attributes) message.Nest(5, EncodeAttribute(attribute));
     for (size_t i = 0; i < node.regions().size(); ++i) {
       const std::string_view role = node.As<Loop>() != nullptr ? "body"
                                     : i == 0                   ? "then_branch"
@@ -215,10 +252,12 @@ class Encoder {
       if (!value.empty() && value != evident) message.Nest(9, Pair(key, ValidText(value)));
     };
     const Origin& origin = OriginOf(node);
-    note(kOriginNameKey, origin.name, name);
-    note(kOriginOpKey, origin.op, node.op().name());
+    if (!options_.compact) {
+      note(kOriginNameKey, origin.name, name);
+      note(kOriginOpKey, origin.op, node.op().name());
+    }
     note(kOriginSourceKey, origin.source, {});
-    note(kOriginScopeKey, origin.scope, {});
+    note(kOriginScopeKey, origin.scope, ScopeFromNodeName(name));
     return message;
   }
 
@@ -274,6 +313,8 @@ class Encoder {
   const Model& model_;
   const OnnxWriteOptions& options_;
   std::string data_file_;
+  int64_t opset_;
+  std::string empty_name_;
   std::vector<std::string_view> data_;
   int64_t data_bytes_ = 0;
   UniqueNames value_names_;

@@ -14,6 +14,10 @@ struct OnnxWriteOptions {
 
   // Otherwise a declared output shape that contradicts the graph gives way to the inferred one.
   bool keep_declared_outputs = false;
+
+  // For a file that takes the model's place: keeps its opset where it can, writes every constant as an
+  // initializer, and lets each node go by its new name.
+  bool compact = false;
 };
 
 // Writes standard ONNX, as docs/formats.md describes. Returns the paths of the files, the model's first.
