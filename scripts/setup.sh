@@ -14,7 +14,7 @@ cd "$ROOT"
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libcli11-dev libfmt-dev
   nlohmann-json3-dev libzip-dev)
-TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-19 clang-format-19 python3-venv git)
+TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-19 clang-format-19 python3-dev python3-venv git)
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 
@@ -44,12 +44,16 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# use_python light|heavy: brings that environment up to date with its pins, and sets PYTHON.
+# use_python light|heavy|apps: brings that environment up to date with its pins, and sets PYTHON.
 use_python() {
   local folder=$CACHE/venv pins=(requirements/light.txt) system=/usr/bin/python3
   if [[ $1 == heavy ]]; then
     folder=$CACHE/venv-heavy
     pins+=(requirements/heavy.txt)
+  elif [[ $1 == apps ]]; then
+    use_python heavy
+    folder=$CACHE/venv-apps
+    pins+=(requirements/heavy.txt requirements/apps.txt)
   fi
   PYTHON=$folder/bin/python
   if [[ -x $PYTHON ]] && cat "${pins[@]}" | cmp -s - "$folder/pins.txt"; then return; fi
@@ -57,6 +61,10 @@ use_python() {
   step "Installing the $1 Python environment in $folder"
   [[ -x $system ]] || system=python3
   "$system" -m venv "$folder"
+  if [[ $1 == apps ]]; then  # It borrows the heavy packages, to save a second PyTorch.
+    local packages=("$folder"/lib/python*/site-packages)
+    echo "$CACHE"/venv-heavy/lib/python*/site-packages >"${packages[0]}/heavy.pth"
+  fi
   "$PYTHON" -m pip install --quiet --disable-pip-version-check -r "${pins[-1]}" >&2
   cat "${pins[@]}" >"$folder/pins.txt"
 }
@@ -67,6 +75,16 @@ build_program() {
   step "Building tensorsan"
   [[ -f build/build.ninja ]] || cmake --preset release -DTENSORSAN_TESTS=OFF >&2
   cmake --build build --target tensorsan tensorsan_shared >&2
+}
+
+# Builds the Python package in build/python, for the light environment's interpreter, and sets PYTHON.
+build_package() {
+  build_program
+  install_packages python3-dev
+  use_python light
+  step "Building the Python package"
+  cmake -B build -DTENSORSAN_PYTHON=ON -DPython_EXECUTABLE="$PYTHON" >&2
+  cmake --build build --target tensorsan_python >&2
 }
 
 # run_example PROGRAM: runs the healthy input, and fails unless the fault in the other one is found.

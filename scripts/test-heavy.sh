@@ -1,8 +1,14 @@
 #!/usr/bin/env bash
-# scripts/test-heavy.sh [PYTEST OPTION...]: the tests that need PyTorch, a browser or the large models.
+# scripts/test-heavy.sh [PYTEST OPTION...]: the tests that need PyTorch, a browser, the large models or the
+# applications of onnxruntime. With no option, also those of the NEON kernels and of the installed package.
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 [[ -n ${TENSORSAN_BIN:-} ]] || build_program
-install_packages chromium fonts-dejavu-core
-use_python heavy
+build_package
+install_packages chromium fonts-dejavu-core libgl1 libglib2.0-0  # OpenCV needs the last two.
+if (($# == 0)); then
+  scripts/test-neon.sh
+  scripts/test-package.sh
+fi
+use_python apps
 exec "$PYTHON" -m pytest -q -m heavy "$@"

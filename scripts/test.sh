@@ -36,14 +36,14 @@ finish_python_tests() {
 install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
 use_python light
 
-test_preset release build
+test_preset release build -DTENSORSAN_PYTHON=ON -DPython_EXECUTABLE="$PYTHON"
 start_python_tests release build "not heavy"
 
 step "Lint"
 "$PYTHON" tools/lint.py
 
 test_preset asan build-asan
-start_python_tests asan build-asan "not heavy and not zoo"
+start_python_tests asan build-asan "not heavy and not zoo and not package"
 
 test_preset tsan build-tsan
 

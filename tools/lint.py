@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tools.paths import ROOT, cache_root
 from tools.tidy import Tidy, Unit, read_units
 
-FOLDERS = ("src", "tests", "benchmarks", "tools", "examples")
+FOLDERS = ("src", "python", "tests", "benchmarks", "tools", "examples")
 
 
 def run(tool: Sequence[str | Path], files: Sequence[Path]) -> bool:
@@ -80,7 +80,7 @@ def main() -> int:
 
     files = expand(options.files or [ROOT / folder for folder in FOLDERS])
     cpp = [file for file in files if file.suffix in (".h", ".cc")]
-    python = [file for file in files if file.suffix == ".py"]
+    python = [file for file in files if file.suffix in (".py", ".pyi")]
     try:
         results = [
             run(["clang-format-19", "--dry-run", "--Werror"], cpp),

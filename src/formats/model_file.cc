@@ -1,6 +1,7 @@
 #include "formats/model_file.h"
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "formats/onnx/reader.h"
 #include "formats/signature.h"
 
@@ -11,20 +12,34 @@ constexpr std::string_view kInMemory = "<memory>";
 constexpr std::string_view kExportAgain =
     "export the model again; onnx.checker.check_model tells whether a file is valid";
 
-Model ReadModel(const std::shared_ptr<const MappedFile>& file, const std::string& path) {
+std::shared_ptr<const MappedFile> CopyOf(const MappedFile& file) {
+  constexpr size_t kPartBytes = size_t{8} << 20;
+  RequireMemory(file.bytes().size());
+  std::string bytes;
+  bytes.reserve(file.bytes().size());
+  while (bytes.size() < file.bytes().size()) {
+    const std::string_view part = file.bytes().substr(bytes.size(), kPartBytes);
+    bytes += part;
+    file.Release(part);
+  }
+  return MappedFile::Holding(std::move(bytes));
+}
+
+Model ReadModel(const std::shared_ptr<const MappedFile>& file, const std::string& path,
+                FileAccess access = FileAccess::kMap) {
   RejectStandIn(file->bytes());
   if (const std::optional<Signature> signature = Recognize(file->bytes())) {
     throw Error(ErrorKind::kInvalid, Format("it is {}, not an ONNX model", signature->what),
                 std::string(signature->way_to_onnx));
   }
-  return ReadOnnxModel(file, path);
+  return ReadOnnxModel(access == FileAccess::kCopy ? CopyOf(*file) : file, path);
 }
 
 }  // namespace
 
-Model ReadModelFile(const std::string& path) {
+Model ReadModelFile(const std::string& path, FileAccess access) {
   try {
-    return ReadModel(MappedFile::Open(path), path);
+    return ReadModel(MappedFile::Open(path), path, access);
   } catch (const Error& error) {
     throw error.Within(Printable(path), kExportAgain);
   }

@@ -79,10 +79,10 @@ Provenance OneOrigin(Origin origin) { return {std::make_shared<const Origin>(std
 
 }  // namespace
 
-Model LoadModel(const std::string& path) {
+Model LoadModel(const std::string& path, FileAccess access) {
   const auto file = Peek(path);
   return file != nullptr && LooksLikeTextIr(file->bytes()) ? ParseModel(path, file->bytes())
-                                                           : ReadModelFile(path);
+                                                           : ReadModelFile(path, access);
 }
 
 // In the text, a port goes by the name of its value.

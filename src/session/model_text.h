@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "formats/model_file.h"
 #include "ir/model.h"
 #include "ir/text_printer.h"
 
@@ -9,7 +10,7 @@
 namespace tensorsan {
 
 // Reads the text IR, or any format that ReadModelFile knows.
-Model LoadModel(const std::string& path);
+Model LoadModel(const std::string& path, FileAccess access = FileAccess::kMap);
 
 // Text that LoadModel reads as the same model, except that inputs with defaults have become constants.
 std::string ModelAsText(const Model& model, const PrintOptions& options = {});

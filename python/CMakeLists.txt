@@ -1,0 +1,27 @@
+# The extension tensorsan._core. A wheel installs it; a build folder gets an importable python/tensorsan.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+if(NOT Python_Development.Module_FOUND)
+  message(FATAL_ERROR "Python.h, of Python 3.11 or later, is missing. On Debian: apt-get install python3-dev")
+endif()
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+if(NOT nanobind_ROOT OR NOT Python_NumPy_FOUND)
+  message(FATAL_ERROR "nanobind or NumPy is missing: ${Python_EXECUTABLE} -m pip install nanobind numpy")
+endif()
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cc)
+nanobind_add_module(tensorsan_python NB_DOMAIN tensorsan NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(nanobind-static PRIVATE -Wno-error)
+target_include_directories(tensorsan_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
+target_link_libraries(tensorsan_python PRIVATE tensorsan_cli)
+target_link_options(tensorsan_python PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tensorsan)
+set_target_properties(tensorsan_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
+install(TARGETS tensorsan_python LIBRARY DESTINATION tensorsan COMPONENT python EXCLUDE_FROM_ALL)
+
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tensorsan tensorsan/*.py*)
+file(MAKE_DIRECTORY ${package})
+foreach(entry IN LISTS entries ITEMS onnxruntime py.typed)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tensorsan/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()

@@ -1,0 +1,47 @@
+"""Runs tensor graphs on the CPU, and finds where their numbers go wrong.
+
+    outputs = tensorsan.load("model.onnx").run({"x": x})
+    print(tensorsan.check("model.onnx", {"x": x}, precision="fp16"))
+
+`tensorsan.onnxruntime` stands in for onnxruntime.
+"""
+
+from . import _core, testing
+from ._commands import check, diff, optimize
+from ._errors import Error, FindingError, InvalidError, LimitError, UnsupportedError
+from ._report import Finding, Report
+from ._session import Port, Session, load, run
+
+__version__ = _core.version
+
+__all__ = [
+    "Error",
+    "Finding",
+    "FindingError",
+    "InvalidError",
+    "LimitError",
+    "Port",
+    "Report",
+    "Session",
+    "UnsupportedError",
+    "check",
+    "diff",
+    "load",
+    "optimize",
+    "run",
+    "testing",
+]
+
+# Tracebacks and pickles then use the public names.
+for _public in (
+    Error,
+    Finding,
+    FindingError,
+    InvalidError,
+    LimitError,
+    Port,
+    Report,
+    Session,
+    UnsupportedError,
+):
+    _public.__module__ = __name__

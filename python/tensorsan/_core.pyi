@@ -1,0 +1,79 @@
+"""The extension, from python/bindings. An element type is ONNX's number for it."""
+
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypedDict, final, type_check_only
+
+from numpy.typing import NDArray
+
+# The name, the element type, the shape, and whether there is a default.
+PortRow: TypeAlias = tuple[str, int, tuple[int | str | None, ...] | None, bool]
+
+version: str
+
+@type_check_only
+class Notes(TypedDict):
+    producer_name: str
+    domain: str
+    description: str
+    graph_name: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+@final
+class StopFlag:
+    raised: bool
+
+@final
+class Report:
+    def text(self) -> str: ...
+    def json(self) -> str: ...
+    def sarif(self) -> str: ...
+    def html(self) -> str: ...
+
+@final
+class Model:
+    def inputs(self) -> list[PortRow]: ...
+    def outputs(self) -> list[PortRow]: ...
+    def threads(self) -> int: ...
+    def notes(self) -> Notes: ...
+    def run(
+        self, names: Iterable[str] | None, values: dict[str, Any], stop: StopFlag | None, grow_caches: bool
+    ) -> list[NDArray[Any]]: ...
+    def watch(
+        self, names: Iterable[str] | None, values: dict[str, Any], stop: StopFlag | None, element: int
+    ) -> tuple[list[NDArray[Any]], Report | None]: ...
+
+def load_file(path: bytes, mapped: bool, threads: int, exact_types: bool, /) -> Model: ...
+def load_bytes(content: bytes, data_folder: bytes, threads: int, exact_types: bool, /) -> Model: ...
+def holds_graph(content: bytes, /) -> bool: ...
+def check(
+    model: Model,
+    samples: Iterable[tuple[str, dict[str, Any]]],
+    element: int,
+    tolerance: float,
+    clamp: bool,
+    dims: dict[str, int],
+    fuzz: int,
+    seed: int,
+    prove: bool,
+    ranges: list[str],
+    suppressions: bytes,
+) -> Report: ...
+def diff(
+    first: Model, second: Model, values: dict[str, Any] | None, dims: dict[str, int], tolerance: float
+) -> Report: ...
+def diff_against(
+    model: Model, dump: dict[str, Any], values: dict[str, Any] | None, tolerance: float
+) -> Report: ...
+def optimize(
+    model: Model,
+    path: bytes,
+    values: dict[str, Any] | None,
+    dims: dict[str, int],
+    disabled_passes: list[str],
+    tolerance: float,
+) -> int: ...
+def from_dlpack(value: object, /) -> NDArray[Any]: ...
+def to_dlpack(array: NDArray[Any], /) -> Any: ...
+def main(arguments: list[bytes], /) -> int: ...

@@ -1,0 +1,66 @@
+"""Runs a program as Python would, with the drop-in in onnxruntime's place."""
+
+import importlib.util
+import runpy
+import shutil
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from ._install import install
+
+_USAGE = """\
+usage: python -m tensorsan.onnxruntime (SCRIPT | -m MODULE | -c CODE) [ARGUMENT...]
+
+Runs a Python program unchanged, with tensorsan in the place of onnxruntime. SCRIPT may be a command on PATH.
+  TENSORSAN_CHECK=1|fp16|bf16      sanitize every run
+  TENSORSAN_ON_FINDING=raise|log   what an error does (default: raise)"""
+
+
+def _refuse(cause: str) -> NoReturn:
+    print(f"error: {cause}\n{_USAGE}", file=sys.stderr)
+    sys.exit(2)
+
+
+def _run_script(name: str, arguments: list[str]) -> None:
+    script = name if Path(name).exists() else shutil.which(name)
+    if script is None:
+        _refuse(f"{name!r} does not exist")
+    if not sys.flags.safe_path:
+        sys.path[0] = str(Path(script).resolve().parent)
+    install()
+    sys.argv = [script, *arguments]
+    runpy.run_path(script, run_name="__main__")
+
+
+def _run_module(name: str, arguments: list[str]) -> None:
+    install()
+    if not name or name.startswith(".") or importlib.util.find_spec(name.partition(".")[0]) is None:
+        _refuse(f"there is no module {name!r}")
+    sys.argv = ["-m", *arguments]
+    runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _run_code(code: str, arguments: list[str]) -> None:
+    install()
+    sys.argv = ["-c", *arguments]
+    main_module = sys.modules["__main__"] = type(sys)("__main__")
+    exec(compile(code, "<string>", "exec"), vars(main_module))
+
+
+def main() -> None:
+    match sys.argv[1:]:
+        case ["-h" | "--help", *_]:
+            print(_USAGE)
+        case ["-m", name, *arguments]:
+            _run_module(name, arguments)
+        case ["-c", code, *arguments]:
+            _run_code(code, arguments)
+        case [name, *arguments] if not name.startswith("-"):
+            _run_script(name, arguments)
+        case _:
+            _refuse("give a script, a module or code to run")
+
+
+if __name__ == "__main__":
+    main()
