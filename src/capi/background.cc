@@ -1,15 +1,16 @@
 #include "capi/background.h"
 
-#include <pthread.h>
-
 #include <algorithm>
+#include <atomic>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
 
 #include "base/error.h"
-#include "runtime/thread_pool.h"
+#include "base/fork.h"
+#include "runtime/cores.h"
 
 namespace tensorsan::capi {
 namespace {
@@ -25,6 +26,8 @@ class Queue {
     if (workers_ < most_workers_) AddWorker();
     jobs_.splice(jobs_.end(), added);
   }
+
+  bool is_inherited() const { return generation_ != ForkGeneration(); }
 
  private:
   void AddWorker() {
@@ -53,6 +56,7 @@ class Queue {
     }
   }
 
+  const uint64_t generation_ = ForkGeneration();
   const int most_workers_ = std::max(AvailableCores(), 2);
   std::mutex mutex_;
   Jobs jobs_;
@@ -61,16 +65,16 @@ class Queue {
 
 // Never freed, since a worker may still be leaving when the process exits. A forked child has none of the
 // workers, and one of them may have held the lock, so it starts a queue of its own.
-Queue*& TheQueue() {
-  static Queue* queue = [] {
-    pthread_atfork(nullptr, nullptr, [] { TheQueue() = new Queue; });
-    return new Queue;
-  }();
-  return queue;
+Queue& TheQueue() {
+  static std::atomic<Queue*> current = nullptr;
+  Queue* queue = current;
+  if (queue != nullptr && !queue->is_inherited()) return *queue;
+  auto fresh = std::make_unique<Queue>();
+  return current.compare_exchange_strong(queue, fresh.get()) ? *fresh.release() : *queue;
 }
 
 }  // namespace
 
-void RunInBackground(std::function<void()> job) { TheQueue()->Add(std::move(job)); }
+void RunInBackground(std::function<void()> job) { TheQueue().Add(std::move(job)); }
 
 }  // namespace tensorsan::capi

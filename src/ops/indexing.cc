@@ -9,6 +9,7 @@
 #include "ops/rules.h"
 #include "ops/strided.h"
 #include "ops/wide.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -120,7 +121,8 @@ std::vector<int64_t> Conflicts(const Places& places, const Tensor& updates) {
     const int64_t place = places[order[i]];
     for (int64_t j = 0; j < slice && place != kNowhere && place == places[order[i - 1]]; ++j) {
       const auto value = [&](int64_t update) {
-        return updates.bytes().substr((update * slice + j) * width, width);
+        const int64_t at = update * slice + j;
+        return HoldsStrings(updates) ? StringAt(updates, at) : updates.bytes().substr(at * width, width);
       };
       if (value(order[i]) != value(order[i - 1])) elements.push_back(place * slice + j);
     }

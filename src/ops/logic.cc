@@ -3,8 +3,16 @@
 #include <array>
 
 #include "ops/strided.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
+
+void Equal::Evaluate(Tensors in, Tensor& out) const {
+  if (!HoldsStrings(in[0])) return Elementwise::Evaluate(in, out);
+  const Tensor a = Broadcasted(in[0], out.shape(), ElementType::kString);
+  const Tensor b = Broadcasted(in[1], out.shape(), ElementType::kString);
+  for (int64_t i = 0; i < out.size(); ++i) out.mutable_values<bool>()[i] = StringAt(a, i) == StringAt(b, i);
+}
 
 std::optional<Dim> Equal::Contents(const Dims& x) {
   if (x[0] == x[1]) return 1;

@@ -9,6 +9,7 @@ namespace tensorsan {
 
 struct Equal : Binary<Equal, "Equal", Accepts::kAll> {
   static bool Apply(auto a, auto b) { return a == b; }
+  void Evaluate(Tensors in, Tensor& out) const;
   static std::optional<Dim> Contents(const Dims& x);
 };
 

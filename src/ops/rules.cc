@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kMaxUnknownList = 4 * kMaxRank;
 
 bool IsAccepted(ElementType element, Accepts accepts) {
+  if (element == ElementType::kString) return accepts == Accepts::kAll;
   if (element == ElementType::kBool) return accepts == Accepts::kBools || accepts == Accepts::kAll;
   if (IsFloat(element)) return accepts != Accepts::kBools && accepts != Accepts::kIntegers;
   return accepts != Accepts::kBools && accepts != Accepts::kFloats;

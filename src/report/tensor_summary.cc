@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -57,8 +58,12 @@ std::string Brief(const Tensor& tensor, int64_t position) {
 
 TensorSummary Summarize(const Tensor& tensor) {
   if (tensor.size() == 0) return {"empty"};
-  const Statistics seen = Measure(tensor);
   std::vector<std::string> parts;
+  if (HoldsStrings(tensor)) {
+    for (int64_t i = 0; i < std::min(tensor.size(), kMostListed); ++i) parts.push_back(tensor.TextAt(i));
+    return {Join(parts) + (tensor.size() > kMostListed ? ", ..." : ""), true};
+  }
+  const Statistics seen = Measure(tensor);
   if (tensor.size() <= kMostListed) {
     for (int64_t i = 0; i < tensor.size(); ++i) parts.push_back(Brief(tensor, i));
   } else if (tensor.element() == ElementType::kBool) {

@@ -11,6 +11,7 @@
 #include "ops/reduction.h"
 #include "ops/views.h"
 #include "ops/wide.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -26,6 +27,7 @@ std::string Summary(const Tensor& tensor) {
     std::iota(positions.begin(), positions.end(), 0);
     return Format("[{}]", Join(positions, ", ", [&](int64_t position) { return tensor.TextAt(position); }));
   }
+  if (HoldsStrings(tensor)) return Describe(tensor);
   // It may be a large weight, so it is read piece by piece.
   std::array<double, 1024> piece{};
   std::pair<double, int64_t> lowest = {NAN, 0};

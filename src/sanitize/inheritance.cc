@@ -6,6 +6,7 @@
 #include "ops/wide.h"
 #include "sanitize/dependence.h"
 #include "sanitize/shadow.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -79,7 +80,8 @@ void AddJointEffects(const Execution& run, const Strands& strands, std::map<Ledg
   }
 }
 
-double FirstTouched(const Tensor& value, const Taint& taint) {
+std::optional<double> FirstTouched(const Tensor& value, const Taint& taint) {
+  if (HoldsStrings(value)) return std::nullopt;
   const Mask marked = taint.spoiled    ? taint.spoiled
                       : taint.infinite ? taint.infinite
                                        : Changed(value, taint.shadow);

@@ -11,7 +11,7 @@ Ledger::FaultId Ledger::Open(const Origin& origin, FindingKind kind, FunctionRef
   return entry->second;
 }
 
-Ledger::TrailId Ledger::Extend(TrailId trail, const Node& node, double value) {
+Ledger::TrailId Ledger::Extend(TrailId trail, const Node& node, std::optional<double> value) {
   const Origin* origin = node.origins.front().get();
   if (hops_[trail].origin == origin)
     trail = hops_[trail].previous;  // One node of the file may be several of ours.
@@ -29,8 +29,10 @@ void Ledger::Harm(FaultId fault, TrailId trail, std::string effect) {
   for (; trail != kStartOfTrail; trail = hops_[trail].previous) {
     const Hop& hop = hops_[trail];
     if (hop.origin == faults_[fault].origin) continue;
-    finding.path.push_back(
-        {hop.origin->name, hop.origin->op, std::isnan(hop.value) ? "nan" : Format("{:.4g}", hop.value)});
+    finding.path.push_back({hop.origin->name, hop.origin->op,
+                            !hop.value               ? "a string"
+                            : std::isnan(*hop.value) ? "nan"
+                                                     : Format("{:.4g}", *hop.value)});
   }
   std::ranges::reverse(finding.path);
 }

@@ -28,8 +28,8 @@ class Ledger {
   // and gives the least severity.
   FaultId Open(const Origin& origin, FindingKind kind, FunctionRef<Finding()> explain);
 
-  // `value` is that of an element that the fault touches in the node's result.
-  TrailId Extend(TrailId trail, const Node& node, double value);
+  // `value` is that of an element that the fault touches in the node's result, unless it is a string.
+  TrailId Extend(TrailId trail, const Node& node, std::optional<double> value);
 
   void NoteSoundOperands(FaultId fault) { faults_[fault].from_sound_operands = true; }
   void NoteEnd(FaultId fault, const Node& node);
@@ -51,7 +51,7 @@ class Ledger {
   struct Hop {
     TrailId previous = kStartOfTrail;
     const Origin* origin = nullptr;
-    double value = 0;
+    std::optional<double> value;
   };
 
   std::vector<Fault> faults_;

@@ -8,6 +8,7 @@
 #include "ops/movement.h"
 #include "sanitize/screen.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 
@@ -41,6 +42,7 @@ Mask Mask::OfInfinity(const Tensor& tensor) {
 }
 
 Mask Mask::OfDifference(const Tensor& a, const Tensor& b) {
+  if (HoldsStrings(a)) return Where(a.shape(), [&](int64_t i) { return StringAt(a, i) != StringAt(b, i); });
   const int width = ByteWidth(a.element());
   return Where(a.shape(), [&](int64_t i) {
     return std::memcmp(a.data() + i * width, b.data() + i * width, width) != 0;

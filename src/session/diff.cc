@@ -6,6 +6,7 @@
 #include "formats/arrays/conform.h"
 #include "ops/quantization.h"
 #include "session/diff_pairing.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -220,11 +221,13 @@ class Comparer {
     if (const int64_t at = match.distance.position; at >= 0) {
       const double bound = IsFloat(actual.element()) ? pairing_.noise * match.reference->peak : 0;
       finding.index = Unravel(at, match.computed.shape());
-      finding.value = actual.FloatAt(at);
+      if (!HoldsStrings(actual)) finding.value = actual.FloatAt(at);
       finding.count = CountDifferences(expected, actual, bound);
       finding.total = actual.size();
-      finding.message =
-          Format("{} {:.6g} where {} {:.6g}", subject, actual.FloatAt(at), truth, expected.FloatAt(at));
+      const auto spell = [at](const Tensor& tensor) {
+        return HoldsStrings(tensor) ? tensor.TextAt(at) : Format("{:.6g}", tensor.FloatAt(at));
+      };
+      finding.message = Format("{} {} where {} {}", subject, spell(actual), truth, spell(expected));
     } else {
       finding.message = Format("{} {} where {} {}", subject, Describe(actual), truth, Describe(expected));
     }

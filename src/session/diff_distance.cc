@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -20,6 +21,12 @@ bool BothMask(double a, double b) {
 double Difference(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b)) || BothMask(a, b)) return 0;
   return std::isfinite(a) && std::isfinite(b) ? std::abs(a - b) : INFINITY;
+}
+
+// Of tensors that hold no floats.
+bool DifferAt(const Tensor& a, const Tensor& b, int64_t position) {
+  if (HoldsStrings(a)) return StringAt(a, position) != StringAt(b, position);
+  return a.IntegerAt(position) != b.IntegerAt(position);
 }
 
 // Calls visit(position, x, y) for each element of two tensors of one size.
@@ -40,12 +47,12 @@ void ForEachPair(const Tensor& a, const Tensor& b, Visit visit) {
 }  // namespace
 
 Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
-  if (expected.size() != actual.size()) return {INFINITY};
+  if (expected.size() != actual.size() || HoldsStrings(expected) != HoldsStrings(actual)) return {INFINITY};
   if (expected.element() == actual.element() && expected.bytes() == actual.bytes()) return {};
   Distance distance;
   if (!IsFloat(expected.element()) && !IsFloat(actual.element())) {
     for (int64_t i = expected.size(); i-- > 0;) {
-      if (expected.IntegerAt(i) != actual.IntegerAt(i)) distance = {distance.error + 1, i};
+      if (DifferAt(expected, actual, i)) distance = {distance.error + 1, i};
     }
     if (distance.position >= 0) distance.error /= expected.size();
     return distance;
@@ -61,6 +68,7 @@ Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
 }
 
 double LargestMagnitude(const Tensor& tensor) {
+  if (HoldsStrings(tensor)) return 0;
   double peak = 0;
   ForEachPair(tensor, tensor, [&](int64_t /*position*/, double a, double /*same*/) {
     if (std::isfinite(a) && a > kMask) peak = std::max(peak, std::abs(a));
@@ -69,6 +77,7 @@ double LargestMagnitude(const Tensor& tensor) {
 }
 
 bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound) {
+  if (HoldsStrings(expected) || HoldsStrings(actual)) return expected.element() == actual.element();
   constexpr int64_t kProbes = 64;
   for (int64_t i = 0; i < expected.size(); i += (expected.size() / kProbes) | 1) {
     if (Difference(expected.FloatAt(i), actual.FloatAt(i)) > bound) return false;
@@ -78,6 +87,10 @@ bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound) {
 
 int64_t CountDifferences(const Tensor& expected, const Tensor& actual, double bound) {
   int64_t count = 0;
+  if (HoldsStrings(expected)) {
+    for (int64_t i = 0; i < expected.size(); ++i) count += DifferAt(expected, actual, i);
+    return count;
+  }
   ForEachPair(expected, actual,
               [&](int64_t /*position*/, double a, double b) { count += Difference(a, b) > bound; });
   return count;

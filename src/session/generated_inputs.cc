@@ -4,9 +4,12 @@
 #include <random>
 #include <set>
 
+#include "base/arithmetic.h"
+#include "base/memory.h"
 #include "ops/cast.h"
 #include "ops/indexing.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -105,6 +108,13 @@ Tensor Generate(const Value& input, std::mt19937_64& random) {
   if (input.type.constant) return input.type.constant;
   const ElementType element = input.type.element;
   const Shape shape = *input.type.StaticShape();
+  if (element == ElementType::kString) {
+    constexpr auto kWords = std::to_array<std::string_view>({"one", "two", "three", "four", "five"});
+    RequireMemory(CheckedMultiply(ElementCount(shape), sizeof(std::string_view)));
+    std::vector<std::string_view> texts(ElementCount(shape));
+    for (std::string_view& text : texts) text = kWords[random() % kWords.size()];
+    return MakeStrings(shape, texts);
+  }
   if (IsFloat(element)) {
     // Exact in every float type, and neither 0 nor 1, where logarithms and divisions go wrong.
     return Drawn(element, shape, [&] { return static_cast<double>(1 + random() % 255) / 256; });

@@ -6,6 +6,7 @@
 #include "report/table.h"
 #include "session/generated_inputs.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -20,7 +21,7 @@ struct Survey {
   int64_t rank = 0;
 
   void Add(const Tensor& tensor) {
-    if (!tensor) return;
+    if (!tensor || HoldsStrings(tensor)) return;
     rank = tensor.rank();
     const Tensor wide = Convert(tensor, ElementType::kF64);
     for (const double x : wide.values<double>()) {
@@ -53,6 +54,7 @@ InputRange Implied(const Model& model, size_t input, const Samples& samples) {
   const auto range = [&](const Interval& span, Source source) {
     return InputRange{port.name, element, span.low, span.high, source};
   };
+  if (element == ElementType::kString) return range({0, 0}, Source::kFixed);
   if (port.default_value) {
     const bool overridden = !seen.empty();
     if (!overridden) seen.Add(port.default_value);
@@ -106,6 +108,7 @@ void ApplyArgument(const Model& model, const std::string& argument, InputRanges&
   }
   if (range->source == Source::kUser)
     refuse("is the second range for that input", "give each input one range");
+  if (range->element == ElementType::kString) refuse("is for an input of strings", "leave it out");
   if (range->element != ElementType::kUnknown) {
     const Interval all = Interval::OfType(range->element);
     const bool whole = IsFloat(range->element) || (*low == std::floor(*low) && *high == std::floor(*high));
@@ -152,7 +155,7 @@ std::string RangesAsText(const InputRanges& ranges) {
   TableRows rows;
   for (const InputRange& range : ranges) {
     // An old exporter lists every weight as an input with a default.
-    if (range.source == Source::kDefault) continue;
+    if (range.source == Source::kDefault || range.element == ElementType::kString) continue;
     rows.push_back({range.name,
                     IsFloat(range.element) ? Format("{:.6g} to {:.6g}", range.low, range.high)
                                            : Format("{:.0f} to {:.0f}", range.low, range.high),

@@ -11,6 +11,7 @@
 #include "formats/arrays/array_file.h"
 #include "formats/text.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -122,7 +123,7 @@ Sample SampleOfFolder(const Model& model, const fs::path& folder, const std::vec
 // The greatest finite element, negated and as it is.
 std::array<double, 2> Reach(const Tensor& tensor) {
   std::array<double, 2> reach = {-INFINITY, -INFINITY};
-  if (!tensor) return reach;
+  if (!tensor || HoldsStrings(tensor)) return reach;
   const Tensor wide = Convert(tensor, ElementType::kF64);
   for (const double value : wide.values<double>()) {
     if (std::isfinite(value)) reach = {std::max(reach[0], -value), std::max(reach[1], value)};

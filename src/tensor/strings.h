@@ -9,11 +9,10 @@
 // An element of a string tensor is an 8-byte handle to immutable text, and zero is the empty string.
 // Operators that only move elements therefore need not know about strings.
 //
-// A tensor from MakeStrings, OwningStrings or Clone keeps its text alive, and so do its copies and reshapes.
-// Any other, such as an operator's result, borrows the text of those that its handles came from. In a run
-// these are the inputs and the constants. Whatever outlives them must go through OwningStrings: a session's
-// outputs, and a folded constant. An operator that makes new text must have its result held until the run
-// ends.
+// A tensor from MakeStrings or OwningStrings keeps its text alive, and so do its copies, clones and reshapes.
+// An operator's result borrows its text. In a run, every handle comes from an input or from a constant of the
+// imported graph, which is why no pass folds strings. Whatever outlives those must go through OwningStrings,
+// as a session's outputs do. An operator that makes new text must have its result held until the run ends.
 namespace tensorsan {
 
 inline bool HoldsStrings(const Tensor& tensor) { return tensor.element() == ElementType::kString; }

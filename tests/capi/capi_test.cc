@@ -179,6 +179,18 @@ TEST(CApi, ReusesAnInputThatIsGivenUp) {
   EXPECT_EQ(calls, 1);
 }
 
+TEST(CApi, ReusesMemoryThatIsAlignedOnlyToItsElements) {
+  const Session session = Load(kRectify);
+  for (int64_t size = 1; size < 70; ++size) {
+    std::vector<float> values(size + 2, -1);
+    std::atomic<int> calls = 0;
+    Tensor x = Tensor::Wrap(TENSORSAN_FLOAT32, {size}, &values[1], size * 4, Count, &calls);
+    const Tensor y = Request(session).GiveInput("x", std::move(x)).Execute().TakeOutput("y");
+    EXPECT_EQ(y.ToVector<float>(), std::vector<float>(size, 0));
+    EXPECT_EQ(values.front() + values.back(), -2);
+  }
+}
+
 TEST(CApi, NeitherWritesNorReturnsMemoryThatTheCallerKeeps) {
   for (const char* graph : {kRectify, "graph(%x: f32[n]) { %y = Identity(%x) return %y }"}) {
     const Session session = Load(graph);

@@ -124,7 +124,7 @@ UNREADABLE = {
         npy(TABLE).replace(b"(2, 3), }" + b" " * 9, b"(900000000000,), }"),
     ),
     "pickled": ("x.npy", npy(np.array([None]))),
-    "strings": ("x.npy", npy(["a"])),
+    "an unsupported type": ("x.npy", npy(np.zeros(2, "M8[s]"))),
     "complex": ("x.npy", npy([1j])),
     "structured": ("x.npy", npy(np.zeros(2, "f4,i4"))),
     "a text file, not a .npy file": ("x.npy", "1,2,3"),

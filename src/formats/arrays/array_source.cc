@@ -4,7 +4,6 @@
 
 #include "formats/arrays/conform.h"
 #include "formats/arrays/csv.h"
-#include "formats/arrays/json.h"
 #include "formats/arrays/npy.h"
 #include "formats/onnx/tensor_reader.h"
 #include "formats/signature.h"
@@ -19,7 +18,7 @@ ArraySource::ArraySource(const std::string& path) {
   const std::string extension = Lowercase(std::filesystem::path(path).extension().string());
   RejectStandIn(bytes);
   if (IsNpy(bytes)) {
-    tensors_ = {ReadNpy(file)};
+    tensor_ = ReadNpy(file);
   } else if (IsZip(bytes)) {
     npz_.emplace(file);
   } else if (IsText(bytes) && extension != ".npy" && extension != ".npz" && extension != ".pb") {
@@ -27,7 +26,7 @@ ArraySource::ArraySource(const std::string& path) {
     const bool looks_like_json = Trim(text).find_first_of("[{") == 0;
     is_table_ = extension == ".csv" || (extension != ".json" && !looks_like_json);
     if (is_table_) {
-      tensors_ = {ParseCsv(text)};
+      tensor_ = ParseCsv(text);
     } else {
       ParseJson(text);
     }
@@ -36,7 +35,7 @@ ArraySource::ArraySource(const std::string& path) {
          IsText(bytes) ? Format("a {} file", extension) : "an array");
   } else if (extension == ".pb") {
     try {
-      tensors_ = {onnx::TensorReader(file, path).Read(bytes)};
+      tensor_ = onnx::TensorReader(file, path).Read(bytes);
     } catch (const Error& error) {
       throw error.Within("as an ONNX TensorProto");
     }
@@ -47,16 +46,20 @@ ArraySource::ArraySource(const std::string& path) {
 }
 
 void ArraySource::ParseJson(std::string_view text) {
-  for (JsonArray& array : ParseJsonArrays(text)) {
+  json_ = ParseJsonArrays(text);
+  for (const JsonArray& array : json_) {
     if (array.name) names_.push_back(*array.name);
-    tensors_.push_back(std::move(array.tensor));
   }
-  Require(!tensors_.empty(), "its JSON object is empty");
+  Require(!json_.empty(), "its JSON object is empty");
 }
 
 Tensor ArraySource::Read(size_t position, const TensorType& declared) const {
   if (npz_) return npz_->Read(position);
-  return is_table_ ? ShapeTable(tensors_[position], declared) : tensors_[position];
+  if (json_.empty()) return is_table_ ? ShapeTable(tensor_, declared) : tensor_;
+  const JsonArray& array = json_[position];
+  if (array.strings && declared.element == ElementType::kString) return array.strings;
+  if (array.why_no_numbers) throw Error(*array.why_no_numbers);
+  return array.tensor;
 }
 
 }  // namespace tensorsan

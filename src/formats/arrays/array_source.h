@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "formats/arrays/json.h"
 #include "formats/arrays/npz.h"
 #include "ir/type.h"
 #include "tensor/tensor.h"
@@ -26,7 +27,8 @@ class ArraySource {
 
   std::optional<NpzArchive> npz_;
   std::vector<std::string> names_;
-  std::vector<Tensor> tensors_;
+  std::vector<JsonArray> json_;
+  Tensor tensor_;  // Of any other format.
   bool is_table_ = false;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/float_flags.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -73,6 +74,10 @@ Tensor ConformInput(const Model& model, const Port& input, const Tensor& tensor,
   if (!Fits(tensor.shape(), input.declared)) throw misfit("", ShapeAdvice(tensor.shape(), input.declared));
   const ElementType wanted = input.declared.element;
   if (tensor.element() == wanted) return tensor;
+  if (tensor.size() > 0 && (HoldsStrings(tensor) || wanted == ElementType::kString)) {
+    throw misfit("", HoldsStrings(tensor) ? "give numbers, not text strings"
+                                          : "give strings, in a .json, .npy or .pb file");
+  }
   Tensor converted = Convert(tensor, wanted);
   const std::optional<int64_t> loss = FirstLoss(tensor, converted);
   TakeFaultFlags();  // They are not the model's.

@@ -5,11 +5,15 @@
 
 #include "base/limits.h"
 #include "formats/arrays/numbers.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
 
 using Json = nlohmann::json;
+
+constexpr std::string_view kHelp =
+    R"(write numbers in nested lists of equal lengths, as in [[1, 2], [3, 4]] or {"name": [1, 2]})";
 
 // Python writes NaN and Infinity bare, which JSON forbids. They become strings of the same length, so that
 // the parser's errors give true columns. That leaves one character for NaN.
@@ -50,8 +54,10 @@ class ArrayCollector final : public Json::json_sax_t {
 
   bool string(std::string& text) override {
     const std::optional<Number> number = ParseNumber(text == kNanMark ? "nan" : text);
-    if (!number) Reject(Format("is the string {}, not a number", Quoted(text)));
-    return Add(*number);
+    if (!number && !why_no_numbers_)
+      why_no_numbers_ = Refusal(Format("is the string {}, not a number", Quoted(text)));
+    if (text != kNanMark) texts_.push_back(std::move(text));
+    return Add(number.value_or(int64_t{0}));
   }
 
   bool start_object(size_t /*size*/) override {
@@ -95,9 +101,25 @@ class ArrayCollector final : public Json::json_sax_t {
  private:
   static constexpr int64_t kUnseen = -1;
 
-  [[noreturn]] void Reject(std::string_view complaint) const {
-    Fail(ErrorKind::kInvalid, "{}{} {}", index_.empty() ? "the value" : "the element " + ToString(index_),
-         name_ ? " of " + Quoted(*name_) : "", complaint);
+  Error Refusal(std::string_view complaint) const {
+    return {ErrorKind::kInvalid,
+            Format("{}{} {}", index_.empty() ? "the value" : "the element " + ToString(index_),
+                   name_ ? " of " + Quoted(*name_) : "", complaint),
+            std::string(kHelp)};
+  }
+  [[noreturn]] void Reject(std::string_view complaint) const { throw Refusal(complaint); }
+
+  void EndArray() {
+    JsonArray array{.name = name_, .why_no_numbers = std::exchange(why_no_numbers_, {})};
+    if (texts_.size() == numbers_.size()) {
+      array.strings = MakeStrings(shape_, std::vector<std::string_view>(texts_.begin(), texts_.end()));
+    }
+    if (!array.why_no_numbers) array.tensor = TensorOfNumbers(shape_, numbers_);
+    arrays_.push_back(std::move(array));
+    shape_.clear();
+    numbers_.clear();
+    texts_.clear();
+    rank_.reset();
   }
 
   bool Add(Number number) {
@@ -109,8 +131,7 @@ class ArrayCollector final : public Json::json_sax_t {
 
   bool Advance() {
     if (index_.empty()) {
-      arrays_.push_back({name_, TensorOfNumbers(std::exchange(shape_, {}), std::exchange(numbers_, {}))});
-      rank_.reset();
+      EndArray();
     } else {
       ++index_.back();
     }
@@ -123,6 +144,8 @@ class ArrayCollector final : public Json::json_sax_t {
   Shape shape_;
   std::vector<int64_t> index_;  // Of the element that comes next.
   std::vector<Number> numbers_;
+  std::vector<std::string> texts_;
+  std::optional<Error> why_no_numbers_;
 };
 
 }  // namespace
@@ -136,9 +159,7 @@ std::vector<JsonArray> ParseJsonArrays(std::string_view text) {
                     /*ignore_comments=*/true);
     return collector.TakeArrays();
   } catch (const Error& error) {
-    throw Error(
-        error.kind(), error.message(),
-        R"(write numbers in nested lists of equal lengths, as in [[1, 2], [3, 4]] or {"name": [1, 2]})");
+    throw Error(error.kind(), error.message(), std::string(kHelp));
   }
 }
 

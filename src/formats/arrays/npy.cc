@@ -7,10 +7,12 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "formats/arrays/npy_text.h"
 #include "formats/signature.h"
 #include "formats/stored_tensor.h"
 #include "formats/text.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -36,22 +38,29 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
 });
 
 [[noreturn]] void FailOnType(std::string_view contents) {
-  throw Error(ErrorKind::kInvalid, Format("it holds {}, not an array of plain numbers", contents),
-              "save a rectangular array of floats, integers or bools, such as np.asarray(x, np.float32)");
+  throw Error(
+      ErrorKind::kInvalid, Format("it holds {}, not an array of plain numbers", contents),
+      "save a rectangular array of floats, integers, bools or str, such as np.asarray(x, np.float32)");
 }
 
-void ParseType(std::string_view type, NpyHeader& header) {
+// Returns the characters in each string, or zero for numbers.
+int64_t ParseType(std::string_view type, NpyHeader& header) {
   std::string_view code = type;
   header.big_endian = code.starts_with('>');
   if (code.find_first_of("<>|=") == 0) code.remove_prefix(1);
   if (const auto* known = std::ranges::find(kTypeCodes, code, &TypeCode::code); known != kTypeCodes.end()) {
     header.element = known->element;
-    return;
+    return 0;
   }
-  const std::string_view kind = code.starts_with('O')                            ? "pickled Python objects"
-                                : code.starts_with('U') || code.starts_with('S') ? "text strings"
-                                : code.starts_with('c')                          ? "complex numbers"
-                                                                                 : "an unsupported type";
+  if (code.starts_with('U') || code.starts_with('S')) {
+    int64_t length = 0;
+    const auto [end, error] = std::from_chars(code.data() + 1, code.data() + code.size(), length);
+    header.element = code[0] == 'U' ? ElementType::kU32 : ElementType::kU8;
+    if (error == std::errc() && end == code.data() + code.size() && length > 0) return length;
+  }
+  const std::string_view kind = code.starts_with('O')   ? "pickled Python objects"
+                                : code.starts_with('c') ? "complex numbers"
+                                                        : "an unsupported type";
   FailOnType(Format("{} (dtype {})", kind, Quoted(type)));
 }
 
@@ -63,13 +72,14 @@ class HeaderParser {
   NpyHeader Parse() {
     NpyHeader header;
     std::optional<Shape> shape;
+    int64_t characters = 0;
     Check(Skip("{"));
     while (!Skip("}")) {
       const std::string_view key = ReadString();
       Check(Skip(":"));
       if (key == "descr") {
         if (Skip("[")) FailOnType("a structured array of records");
-        ParseType(ReadString(), header);
+        characters = ParseType(ReadString(), header);
       } else if (key == "fortran_order") {
         header.fortran_order = Skip("True");
         Check(header.fortran_order || Skip("False"));
@@ -81,6 +91,8 @@ class HeaderParser {
     }
     Check(shape && header.element != ElementType::kUnknown);
     header.shape = *shape;
+    header.holds_text = characters > 0;
+    if (header.holds_text) header.shape.push_back(characters);
     return header;
   }
 
@@ -172,7 +184,8 @@ Tensor ArrangeNpyElements(const NpyHeader& header, Tensor stored) {
       std::reverse(stored.mutable_data() + i * width, stored.mutable_data() + (i + 1) * width);
     }
   }
-  return WithCanonicalBools(header.fortran_order ? FromColumnMajor(stored) : stored);
+  if (header.holds_text) stored = StringsOfCharacters(stored);
+  return WithCanonicalBools(header.fortran_order ? OwningStrings(FromColumnMajor(stored)) : stored);
 }
 
 Tensor ReadNpy(const std::shared_ptr<const MappedFile>& file) {
@@ -183,12 +196,17 @@ Tensor ReadNpy(const std::shared_ptr<const MappedFile>& file) {
 }
 
 void WriteNpy(const std::string& path, const Tensor& tensor) {
-  const Tensor stored = tensor.element() == ElementType::kBF16 ? Convert(tensor, ElementType::kF32) : tensor;
+  Tensor stored = tensor.element() == ElementType::kBF16 ? Convert(tensor, ElementType::kF32) : tensor;
+  if (HoldsStrings(tensor)) stored = CharactersOfStrings(tensor);
   const auto* type = std::ranges::find(kTypeCodes, stored.element(), &TypeCode::element);
   Expect(type != kTypeCodes.end(), "an absent tensor is written");
+  const std::string code =
+      HoldsStrings(tensor)
+          ? Format("{}{}", type->element == ElementType::kU8 ? 'S' : 'U', stored.shape().back())
+          : std::string(type->code);
   std::string text = Format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                            ByteWidth(type->element) == 1 ? '|' : '<', type->code, Join(stored.shape()),
-                            stored.rank() == 1 ? "," : "");
+                            ByteWidth(type->element) == 1 ? '|' : '<', code, Join(tensor.shape()),
+                            tensor.rank() == 1 ? "," : "");
   constexpr int64_t kPrefixBytes = 10;
   text.resize(RoundUp(kPrefixBytes + std::ssize(text) + 1, 64) - kPrefixBytes - 1, ' ');
   text += '\n';

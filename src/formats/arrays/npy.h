@@ -15,6 +15,7 @@ inline constexpr size_t kMaxNpyHeaderBytes = size_t{1} << 17;
 struct NpyHeader {
   ElementType element = ElementType::kUnknown;
   Shape shape;
+  bool holds_text = false;  // The last axis is then that of the characters: see npy_text.h.
   bool big_endian = false;
   bool fortran_order = false;
   size_t data_offset = 0;
@@ -30,7 +31,7 @@ Tensor ArrangeNpyElements(const NpyHeader& header, Tensor stored);
 
 Tensor ReadNpy(const std::shared_ptr<const MappedFile>& file);
 
-// NumPy has no bfloat16, so that is written as float32.
+// NumPy has no bfloat16, so that is written as float32. Strings lose any zero bytes at their ends.
 void WriteNpy(const std::string& path, const Tensor& tensor);
 
 }  // namespace tensorsan

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -24,7 +25,7 @@ void Weaken(NormStep& step, const RoundingError& error, double least) {
 Bounds Bounds::OfTensor(const Tensor& tensor) {
   Bounds bounds{.element = tensor.element(), .lanes = {Interval::Point(0)}, .exact = tensor};
   bounds.may_be_empty = tensor.size() == 0;
-  if (bounds.may_be_empty) return bounds;
+  if (bounds.may_be_empty || HoldsStrings(tensor)) return bounds;
 
   // The lanes run along the last axis that is longer than 1.
   int64_t count = 1;
