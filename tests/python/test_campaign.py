@@ -25,7 +25,7 @@ def misses(trials):
 def test_the_whole_campaign():
     trials = list(run(CAMPAIGN))
     assert len(trials) >= 200
-    assert {trial.model for trial in trials} == set(MODELS)
+    assert {trial.model for trial in trials} == {batch.model for batch in CAMPAIGN}
     assert {trial.planter for trial in trials} == {planter.__name__ for planter in PLANTERS}
     assert len(misses(trials)) <= (1 - REQUIRED_RATE) * len(trials), "\n".join(misses(trials))
 

@@ -69,11 +69,13 @@ def test_a_t5_encoder_is_healthy(tensorsan, tmp_path):
 
 
 def assert_agrees_with_true_rounding(tensorsan, path, feeds, narrow):
-    """There is an error if and only if the type's bounds change an output."""
+    """There is an error if and only if the type's bounds change an output, beyond its rounding noise."""
     bounded, unbounded = evaluate(path, feeds, Rounding(narrow), Rounding(narrow, bounded=False))
     change = harm(bounded, unbounded, feeds)
+    # One subnormal makes all later values round differently, so the two runs have independent noise.
+    is_harmed = change > TOLERANCE and change > 3 * harm(unbounded, *evaluate(path, feeds, None), feeds)
     report = tensorsan.check(path, feeds, "--as", narrow)
-    assert bool(report.errors) == (change > TOLERANCE), f"an output changes by {change}\n{report.text}"
+    assert bool(report.errors) == is_harmed, f"an output changes by {change}\n{report.text}"
     # A clamped weight makes no infinity for the evaluator to see.
     if report.errors and report.errors[0]["op"] not in (None, "Constant"):
         assert report.errors[0]["node"] == bounded.first_worse_than(unbounded), report.text

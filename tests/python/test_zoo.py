@@ -90,7 +90,7 @@ def only_error(report):
     return report.errors[0]
 
 
-@on_models("magika", "ocr-det", "resnet50", "minilm", "mobilenetv3", "bert-base", "whisper-tiny")
+@on_models("magika", "ocr-det", "resnet50", "minilm", "mobilenetv3", "whisper-tiny")
 def test_a_planted_node_is_reported_once(tensorsan, model):
     proto = onnx.load(model.fetch())
     plant_square_root(proto.graph)

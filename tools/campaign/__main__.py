@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tools.campaign.trials import CAMPAIGN, REQUIRED_RATE, Trial, run
-from tools.zoo.catalog import MODELS
 
 
 def table(title: str, trials: Sequence[Trial], key: Callable[[Trial], str]) -> str:
@@ -19,7 +18,8 @@ def table(title: str, trials: Sequence[Trial], key: Callable[[Trial], str]) -> s
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/campaign.sh", description=__doc__)
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), help="default: all")
+    models = list(dict.fromkeys(batch.model for batch in CAMPAIGN))
+    parser.add_argument("--models", nargs="+", choices=models, default=models, help="default: all")
     parser.add_argument("--seed", type=int, default=0, help="chooses the places (default: 0)")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the models and inputs of the misses")
     options = parser.parse_args()

@@ -6,7 +6,7 @@ import numpy as np
 
 from tools.campaign.faults import Fault, Proof
 from tools.campaign.subject import Edit
-from tools.outputs import Tensors, relative_error
+from tools.outputs import Array, Tensors, relative_error
 from tools.stepwise import Rounding, Trace
 
 # Twice the default of `check --tolerance`, so that no verdict hangs on rounding.
@@ -17,6 +17,14 @@ def _is_finite(trace: Trace) -> bool:
     return all(np.isfinite(output).all() for output in trace.outputs.values())
 
 
+def _unpadded(output: Array, feeds: Tensors) -> Array:
+    """Tokens are the last axis but one, in a KV cache too. A decoder's logits are for the last of them."""
+    if "attention_mask" not in feeds or output.ndim < 3:
+        return output
+    real: Array = np.moveaxis(output, -2, 1)[feeds["attention_mask"][:, -output.shape[-2] :] == 1]
+    return real
+
+
 def harm(actual: Trace, ideal: Trace, feeds: Tensors) -> float:
     """The largest change of an output, as a share of its largest magnitude; infinite for a NaN.
 
@@ -25,8 +33,10 @@ def harm(actual: Trace, ideal: Trace, feeds: Tensors) -> float:
     """
     if not _is_finite(actual):
         return math.inf
-    kept = feeds["attention_mask"] == 1 if "attention_mask" in feeds else ...
-    return max(relative_error(actual.outputs[name][kept], x[kept]) for name, x in ideal.outputs.items())
+    return max(
+        relative_error(_unpadded(actual.outputs[name], feeds), _unpadded(x, feeds))
+        for name, x in ideal.outputs.items()
+    )
 
 
 def confirms(edit: Edit, fault: Fault) -> bool:

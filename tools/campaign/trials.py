@@ -41,6 +41,8 @@ CAMPAIGN = (
     Batch("resnet50", "small", 25),
     Batch("distilgpt2", "medium", 15),
     Batch("vit-base", "small", 10),
+    Batch("mobilenetv3", "small", 12),
+    Batch("smollm2", "medium", 6),
 )
 
 
