@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "base/format.h"
 #include "report/table.h"
 
 namespace tensorsan {
@@ -49,6 +50,15 @@ std::vector<std::string> LabelStep(const StepTime& step) {
     return {step.kernel, step.op, step.origins.empty() ? "" : step.origins[0]->name};
   const int64_t others = std::ranges::count_if(step.origins, is_node) - 1;
   return {step.kernel, step.op, others > 0 ? Format("{} +{}", (*first)->name, others) : (*first)->name};
+}
+
+// Steps that ran side by side took less than their sum.
+Total Elapsed(const Profile& profile, Total whole) {
+  whole.labels = {"total, side by side"};
+  whole.seconds = 0;
+  for (const StepTime& step : profile) whole.seconds = std::max(whole.seconds, step.start + step.seconds);
+  whole.seconds -= std::ranges::min_element(profile, {}, &StepTime::start)->start;
+  return whole;
 }
 
 std::string Table(const std::vector<Total>& totals, double seconds, double peak_flops,
@@ -108,6 +118,8 @@ std::string ProfileAsText(const Profile& profile, double peak_flops) {
   std::vector<Total> kernels = Totals(profile, LabelKernel);
   std::ranges::stable_sort(kernels, std::greater(), &Total::seconds);
   kernels.push_back(whole);
+  if (std::ranges::count(profile, profile[0].worker, &StepTime::worker) < std::ssize(profile))
+    kernels.push_back(Elapsed(profile, whole));
   return Format("by step\n{}\nby kernel\n{}",
                 Table(steps, whole.seconds, peak_flops, {"kernel", "op", "node"}),
                 Table(kernels, whole.seconds, peak_flops, {"kernel"}));

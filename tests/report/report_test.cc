@@ -106,6 +106,13 @@ by kernel
 )");
 }
 
+TEST(ProfileReport, CountsOverlappingTimeOnce) {
+  const Profile profile = {{"gemm", "MatMul", {}, 1e8, 2e-3, 1e-3, 0},
+                           {"gemm", "MatMul", {}, 2e8, 2e-3, 2e-3, 1}};
+  EXPECT_THAT(ProfileAsText(profile, 2e11),
+              HasSubstr("3.000   75.0%    100.0      50%      2  total, side by side\n"));
+}
+
 TEST(ProfileReport, TracesEachStepOnItsWorker) {
   const auto node = std::make_shared<const Origin>(Origin{.name = "a\"b"});
   const StepTime step{.kernel = "gemm",

@@ -1,6 +1,6 @@
 """A large matrix product as a share of the machine's multiply-add peak."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ _RUNS = 20
 class Product:
     operand: str  # What B is: "constant" or "run-time".
     threads: int
-    gflops: list[float] = field(default_factory=list)  # Of each round's fastest run.
-    peak_gflops: list[float] = field(default_factory=list)
+    gflops: list[float]  # Of each round's fastest run.
+    peak_gflops: list[float]
 
     @property
     def share(self) -> float:
@@ -44,10 +44,11 @@ def _verified_job(operand: str, threads: int, folder: Path) -> Job:
 
 def measure_products(threads: int, rounds: int, folder: Path) -> list[Product]:
     jobs = [_verified_job(operand, threads, folder) for operand in ("constant", "run-time")]
-    products = [Product(job.name, threads) for job in jobs]
+    peaks: list[float] = []  # Shared, so that a disturbed probe flatters neither product.
+    products = [Product(job.name, threads, [], peaks) for job in jobs]
     for _ in range(rounds):
         for job, product in zip(jobs, products, strict=True):
             figures = TENSORSAN.bench(*job.arguments(), "--runs", str(_RUNS), "--profile")
             product.gflops.append(2 * SIZE**3 / figures["min_ms"] / 1e6)
-            product.peak_gflops.append(figures["peak_gflops"])
+            peaks.append(figures["peak_gflops"])
     return products
