@@ -125,6 +125,7 @@ constexpr auto kNeeds = std::to_array<Need>({
     {14, "Relu", "", Touches<kI8, kI16, kI32, kI64>},
     {15, "BatchNormalization", "", TypesDiffer<0, 1>},
     {19, "DequantizeLinear QuantizeLinear", "", Touches<kF16>},
+    {19, "Equal", "", Touches<kString>},
     {20, "IsInf", "", Touches<kF16>},
     {20, "ReduceMax ReduceMin", "", Touches<kBool>},
     {21, "DequantizeLinear QuantizeLinear", "", Touches<kI16, kU16>},
