@@ -10,7 +10,7 @@ cp -r examples "$work"
 cd "$work"
 unset PYTHONPATH
 export PIP_DISABLE_PIP_VERSION_CHECK=1
-export SKBUILD_CMAKE_DEFINE=TENSORSAN_WERROR=ON  # As in test.sh, whose objects ccache then has.
+export CXX=${CXX:-c++} SKBUILD_CMAKE_DEFINE=TENSORSAN_WERROR=ON  # As in test.sh, whose objects ccache then has.
 
 # try_environment FOLDER
 try_environment() {

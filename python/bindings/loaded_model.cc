@@ -70,7 +70,11 @@ nb::tuple LoadedModel::Watch(nb::handle names, const nb::dict& values, const Sto
     const RunOptions options = Stoppable(excursion, stop);
     outcome = session_->Check(feeds.tensors, {.as = as, .mute = true}, options);
     // The application asked for the model's own results, and not for those of a simulation.
-    if (as != ElementType::kUnknown) outcome.outputs = session_->Run(feeds.tensors, options).outputs;
+    if (as != ElementType::kUnknown) {
+      Outcome own = session_->Run(feeds.tensors, options);
+      if (own.outputs.empty()) outcome.findings = std::move(own.findings);
+      outcome.outputs = std::move(own.outputs);
+    }
     outcome.outputs = OwnOutputs(std::move(outcome.outputs), chosen);
   }
   if (outcome.outputs.empty()) RaiseFault(ReportOfRun(session_, outcome, feeds.tensors));

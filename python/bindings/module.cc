@@ -8,9 +8,9 @@
 #include "cli/command_line.h"
 #include "excursion.h"
 #include "formats/model_file.h"
-#include "formats/onnx/proto.h"
 #include "inquiry.h"
 #include "loaded_model.h"
+#include "onnx_file.h"
 #include "session/model_text.h"
 #include "session/optimize.h"
 
@@ -55,10 +55,15 @@ LoadedModel Start(FunctionRef<Model()> read, int threads, bool exact_types) {
   return {std::move(session), exact_types};
 }
 
-LoadedModel LoadFile(const nb::bytes& path, bool mapped, int threads, bool exact_types) {
-  const std::string name = StringOf(path);
-  return Start([&] { return LoadModel(name, mapped ? FileAccess::kMap : FileAccess::kCopy); }, threads,
-               exact_types);
+// Reports call the model by `title`.
+LoadedModel LoadFile(const nb::bytes& path, const nb::bytes& title, bool mapped, int threads,
+                     bool exact_types) {
+  const auto read = [path = StringOf(path), title = StringOf(title), mapped] {
+    Model model = LoadModel(path, mapped ? FileAccess::kMap : FileAccess::kCopy);
+    model.path = title;
+    return model;
+  };
+  return Start(read, threads, exact_types);
 }
 
 LoadedModel LoadBytes(const nb::bytes& content, const nb::bytes& data_folder, int threads, bool exact_types) {
@@ -140,9 +145,8 @@ void BindModel(nb::module_& module) {
           "names"_a.none(), "values"_a, "stop"_a.none(), "element"_a);
   module.def("load_file", LoadFile);
   module.def("load_bytes", LoadBytes);
-  module.def("holds_graph", [](const nb::bytes& content) {
-    return onnx::ParseModel({content.c_str(), content.size()}).graph.has_value();
-  });
+  module.def("holds_graph", HoldsGraph);
+  module.def("spelled_sizes", SpelledSizes);
 }
 
 void BindCommands(nb::module_& module) {

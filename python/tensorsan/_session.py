@@ -42,12 +42,13 @@ def open_model(
     exact_types: bool = False,
     mmap: bool = False,
     data_folder: PathLike = "",
+    title: str = "",
 ) -> _core.Model:
     if not 0 <= threads <= _MOST_THREADS:
         raise InvalidError(f"threads is {threads}", f"give 1 to {_MOST_THREADS}, or 0 for one on each core")
     if isinstance(source, str | os.PathLike):
         os.stat(source)  # noqa: PTH116 - Python's own errors for a bad path are the ones that callers catch.
-        return _core.load_file(os.fsencode(source), mmap, threads, exact_types)
+        return _core.load_file(os.fsencode(source), os.fsencode(title or source), mmap, threads, exact_types)
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
     elif hasattr(source, "SerializeToString"):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ._errors import InvalidError, UnsupportedError
-from ._session import Session, load
+from ._session import Session, open_model
 from ._types import Inputs
 
 
@@ -70,9 +70,9 @@ class Export:
     @staticmethod
     def _load(program: Any, name: str) -> Session:
         with tempfile.TemporaryDirectory(prefix="tensorsan-") as folder:
-            path = Path(folder) / f"{name}.onnx"
+            path = Path(folder) / "model.onnx"
             program.save(path, external_data=True)  # In one message, weights would stop at 2 GiB.
-            return load(path, check=False)
+            return Session(open_model(path, title=name), False, None)
 
     def feeds(self, inputs: Inputs) -> dict[str, Any]:
         import torch

@@ -22,19 +22,27 @@ def _refuse(cause: str) -> NoReturn:
     sys.exit(2)
 
 
+def _install(first_folder: str) -> None:
+    """Programs take sys.path[0] for their own folder, so the drop-in comes second."""
+    if sys.flags.safe_path:
+        install()
+        return
+    del sys.path[0]
+    install()
+    sys.path.insert(0, first_folder)
+
+
 def _run_script(name: str, arguments: list[str]) -> None:
     script = name if Path(name).exists() else shutil.which(name)
     if script is None:
         _refuse(f"{name!r} does not exist")
-    if not sys.flags.safe_path:
-        sys.path[0] = str(Path(script).resolve().parent)
-    install()
+    _install(str(Path(script).resolve().parent))
     sys.argv = [script, *arguments]
     runpy.run_path(script, run_name="__main__")
 
 
 def _run_module(name: str, arguments: list[str]) -> None:
-    install()
+    _install(str(Path.cwd()))
     if not name or name.startswith(".") or importlib.util.find_spec(name.partition(".")[0]) is None:
         _refuse(f"there is no module {name!r}")
     sys.argv = ["-m", *arguments]
@@ -42,7 +50,7 @@ def _run_module(name: str, arguments: list[str]) -> None:
 
 
 def _run_code(code: str, arguments: list[str]) -> None:
-    install()
+    _install("")
     sys.argv = ["-c", *arguments]
     main_module = sys.modules["__main__"] = type(sys)("__main__")
     exec(compile(code, "<string>", "exec"), vars(main_module))

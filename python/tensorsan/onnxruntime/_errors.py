@@ -8,8 +8,6 @@ from pathlib import Path
 from .. import _core
 from .._errors import Error, FindingError, InvalidError, UnsupportedError
 
-_LARGEST_MESSAGE = 2 << 30
-
 
 class Fail(Exception): ...
 
@@ -64,15 +62,14 @@ def status(kind: type[Exception], cause: object) -> Exception:
 
 
 def _kind_of_damage(source: str | bytes) -> type[Exception]:
-    if isinstance(source, str):
-        path = Path(source)
-        if not path.is_file() or path.stat().st_size > _LARGEST_MESSAGE:
-            return InvalidProtobuf
-        if not os.access(path, os.R_OK):
-            return Fail
-        source = path.read_bytes()
+    if isinstance(source, str) and not Path(source).is_file():
+        return InvalidProtobuf
     try:
-        return InvalidGraph if _core.holds_graph(source) else InvalidArgument
+        return (
+            InvalidGraph
+            if _core.holds_graph(os.fsencode(source), isinstance(source, str))
+            else InvalidArgument
+        )
     except Error:
         return InvalidProtobuf
 

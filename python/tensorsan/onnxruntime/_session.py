@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from .. import _core
@@ -41,6 +42,26 @@ class ModelMetadata:
     graph_description: str
     version: int
     custom_metadata_map: dict[str, str]
+
+
+def _spelled_sizes(source: str | bytes) -> dict[str, dict[int, str]]:
+    """We read a size that is called "?" as unnamed, but applications test whether it is a str."""
+    if isinstance(source, str) and not Path(source).is_file():
+        return {}
+    try:
+        return _core.spelled_sizes(os.fsencode(source), isinstance(source, str))
+    except Error:  # The model loaded, so it is in another format than ONNX.
+        return {}
+
+
+def _node_arg(
+    row: _core.PortRow, spelled: Mapping[str, Mapping[int, str]], options: SessionOptions
+) -> NodeArg:
+    name, element, shape, _ = row
+    names = spelled.get(name, {})
+    sizes = [(names.get(axis) or None) if size is None else size for axis, size in enumerate(shape or ())]
+    fixed = [options._sizes.get(size, size) if isinstance(size, str) else size for size in sizes]
+    return NodeArg(name, type_string(element), fixed)
 
 
 class InferenceSession:
@@ -79,21 +100,10 @@ class InferenceSession:
                 raise _errors.status(_errors.Fail, error) from None
         self._core = model
         self._runner = runner(model)
-        inputs = model.inputs()
-        self._inputs_meta = self._args(row for row in inputs if not row[3])
-        self._overridable_initializers = self._args(row for row in inputs if row[3])
-        self._outputs_meta = self._args(model.outputs())
-
-    def _args(self, rows: Iterable[_core.PortRow]) -> list[NodeArg]:
-        sizes = self._sess_options._sizes
-        return [
-            NodeArg(
-                name,
-                type_string(element),
-                [sizes.get(d, d) if isinstance(d, str) else d for d in shape or ()],
-            )
-            for name, element, shape, _ in rows
-        ]
+        inputs, spelled = model.inputs(), _spelled_sizes(source)
+        self._inputs_meta = [_node_arg(row, spelled, options) for row in inputs if not row[3]]
+        self._overridable_initializers = [_node_arg(row, spelled, options) for row in inputs if row[3]]
+        self._outputs_meta = [_node_arg(row, spelled, options) for row in model.outputs()]
 
     def run(
         self,

@@ -130,6 +130,7 @@ def feeding(feed, names=None, proto=None):
 
 WORKING = {
     "signature": lambda ort: signature(session(ort)),
+    "odd sizes": lambda ort: signature(session(ort, echo(["?", -1, "", 0, "a + b"])))[0],
     "unknown rank": lambda ort: signature(session(ort, echo())),
     "type strings": lambda ort: [signature(session(ort, echo([], t))) for t in "?bBhHiIlLefdO"],
     "metadata": lambda ort: [metadata(session(ort)), metadata(session(ort, echo()))],
@@ -253,7 +254,11 @@ def test_methods_take_the_same_keywords(name):
 @pytest.mark.parametrize("name", ["ocr-det", "ocr-rec", "silero-vad", "magika"])
 def test_published_models_have_the_same_signature(name):
     ours, theirs = (ort.InferenceSession(MODELS[name].fetch()) for ort in (drop_in, onnxruntime))
-    assert (signature(ours), metadata(ours)) == (signature(theirs), metadata(theirs))
+    assert (signature(ours)[0], metadata(ours)) == (signature(theirs)[0], metadata(theirs))
+    for mine, other in zip(ours.get_outputs(), theirs.get_outputs(), strict=True):
+        # Each runtime may infer another name for a size that the file leaves open.
+        numbers = [[size if isinstance(size, int) else None for size in arg.shape] for arg in (mine, other)]
+        assert (mine.name, mine.type, numbers[0]) == (other.name, other.type, numbers[1])
     assert ours._model_path == theirs._model_path
 
 
@@ -311,6 +316,7 @@ APPLICATION = """
         return float(y[0])
 
     if __name__ == "__main__":
+        assert neighbour.__file__ == sys.path[0] + "/neighbour.py"
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             print(sys.argv[1:], work(9), pool.apply(work, (16,)))
         sys.exit(3)

@@ -1,0 +1,73 @@
+#include "onnx_file.h"
+
+#include <initializer_list>
+#include <utility>
+
+#include "arrays.h"
+#include "base/file.h"
+#include "formats/onnx/proto.h"
+#include "formats/onnx/wire.h"
+
+namespace tensorsan::python {
+namespace {
+
+// The numbers of onnx.proto's fields.
+constexpr uint32_t kModelGraph = 7;
+constexpr uint32_t kGraphInput = 11;
+constexpr uint32_t kGraphOutput = 12;
+constexpr uint32_t kValueName = 1;
+constexpr uint32_t kValueType = 2;
+constexpr uint32_t kTypeTensor = 1;
+constexpr uint32_t kTensorShape = 2;
+constexpr uint32_t kShapeDim = 1;
+constexpr uint32_t kDimName = 2;
+
+struct Content {
+  Content(const nb::bytes& source, bool is_path) : bytes(source.c_str(), source.size()) {
+    if (!is_path) return;
+    file = MappedFile::Open(std::string(bytes));
+    bytes = file->bytes();
+  }
+
+  std::shared_ptr<const MappedFile> file;
+  std::string_view bytes;
+};
+
+// Every field at the end of a path of field numbers.
+std::vector<std::string_view> FieldsAt(std::string_view message, std::initializer_list<uint32_t> path) {
+  std::vector<std::string_view> found = {message};
+  for (const uint32_t number : path) {
+    for (const std::string_view outer : std::exchange(found, {})) {
+      onnx::ForEachField(outer, [&](const onnx::Field& field) {
+        if (field.number() == number) found.push_back(field.Bytes());
+      });
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+bool HoldsGraph(const nb::bytes& source, bool is_path) {
+  return onnx::ParseModel(Content(source, is_path).bytes).graph.has_value();
+}
+
+nb::dict SpelledSizes(const nb::bytes& source, bool is_path) {
+  const Content content(source, is_path);
+  nb::dict ports;
+  for (const uint32_t side : {kGraphOutput, kGraphInput}) {
+    for (const std::string_view value : FieldsAt(content.bytes, {kModelGraph, side})) {
+      const std::vector<std::string_view> dims =
+          FieldsAt(value, {kValueType, kTypeTensor, kTensorShape, kShapeDim});
+      nb::dict names;
+      for (size_t axis = 0; axis < dims.size(); ++axis) {
+        for (const std::string_view name : FieldsAt(dims[axis], {kDimName}))
+          names[nb::int_(axis)] = ToText(name);
+      }
+      for (const std::string_view name : FieldsAt(value, {kValueName})) ports[ToText(name)] = names;
+    }
+  }
+  return ports;
+}
+
+}  // namespace tensorsan::python
