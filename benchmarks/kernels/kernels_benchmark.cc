@@ -174,19 +174,66 @@ void RegisterElementwise(std::string_view name, Opcode opcode, const Extents& sh
   });
 }
 
+// With a bias and a residual, as in a vocoder.
+void RegisterSignal(int64_t length, int64_t inputs, int64_t outputs, int64_t kernel, int64_t dilation = 1) {
+  const ConvShape shape = {
+      {1, {}, {length, length, kernel, 1, dilation, kernel / 2 * dilation}}, inputs, outputs};
+  Epilogue epilogue;
+  AppendInput(epilogue, Opcode::kAdd, {outputs});
+  AppendInput(epilogue, Opcode::kAdd, {1, 1, length, outputs});
+  const auto make = [=](Isa isa, Workers& workers) {
+    return MakeConv(isa, shape, PackConvWeights(isa, Tensor(3), shape, false, workers), epilogue);
+  };
+  const int64_t weights = inputs * outputs * kernel;
+  Register(Format("signal/{}/{}to{}/k{}d{}", length, inputs, outputs, kernel, dilation), make, weights,
+           weights * length);
+}
+
+void RegisterTransposed(int64_t height, int64_t width, int64_t inputs, int64_t outputs, int64_t kernel,
+                        int64_t stride) {
+  const auto axis = [&](int64_t size) {
+    return WindowAxis{size, size * stride, kernel, stride, 1, (kernel - stride) / 2};
+  };
+  const ConvShape shape = {
+      {1, height == 1 ? WindowAxis{} : axis(height), axis(width)}, inputs, outputs, 1, true};
+  const auto make = [=](Isa isa, Workers& workers) {
+    return MakeConv(isa, shape, PackConvWeights(isa, Tensor(3), shape, false, workers), {});
+  };
+  const int64_t weights = inputs * outputs * kernel * shape.window.height.kernel;
+  Register(Format("transposed/{}x{}/{}to{}/k{}s{}", height, width, inputs, outputs, kernel, stride), make,
+           weights, weights * height * width);
+}
+
 void RegisterOthers() {
+  RegisterSignal(508, 256, 512, 5);
+  RegisterSignal(100, 192, 768, 3);
+  RegisterSignal(2048, 128, 128, 7, 3);
+  RegisterSignal(16384, 64, 64, 5, 6);
+  RegisterSignal(65536, 32, 32, 3);
+  RegisterSignal(65536, 32, 32, 7, 12);
+  RegisterSignal(65536, 32, 1, 7);
+  RegisterTransposed(1, 256, 256, 128, 16, 8);
+  RegisterTransposed(1, 16384, 64, 32, 8, 4);
+  RegisterTransposed(28, 28, 512, 256, 2, 2);
+  RegisterTransposed(160, 160, 24, 24, 2, 2);
+  RegisterTransposed(320, 320, 24, 1, 2, 2);
+  RegisterConv("thin", {224, 3, 16, 3, 2});
+  RegisterConv("thin", {112, 16, 32});
+  RegisterConv("thin", {56, 72, 24});
+  RegisterConv("thin", {56, 48, 48});
+  RegisterConv("thin", {80, 32, 32, 3});
+  RegisterConv("thin", {160, 96, 24, 3});
+  RegisterConv("grouped", {56, 128, 128, 3, 1, 32});
+  RegisterConv("grouped", {14, 512, 512, 3, 1, 32});
+  RegisterConv("grouped", {7, 1024, 1024, 3, 1, 32});
+  RegisterConv("depthwise", {160, 48, 48, 3, 1, 48});
+  RegisterConv("depthwise", {56, 96, 96, 7, 1, 96});
+  RegisterConv("depthwise", {24, 240, 240, 5, 1, 240});
+  RegisterConv("depthwise", {14, 200, 200, 3, 1, 200});
   RegisterConv("depthwise", {112, 32, 32, 3, 1, 32});
   RegisterConv("depthwise", {56, 72, 72, 3, 2, 72});
   RegisterConv("depthwise", {14, 480, 480, 5, 1, 480});
   RegisterConv("depthwise", {7, 960, 960, 5, 1, 960});
-  Register(
-      "transposed/160px/24to24/k2s2",
-      [](Isa isa, Workers& workers) {
-        const WindowAxis axis = {160, 320, 2, 2};
-        const ConvShape shape = {{1, axis, axis}, 24, 24, 1, true};
-        return MakeConv(isa, shape, PackConvWeights(isa, Tensor(3), shape, false, workers), {});
-      },
-      0, 320 * 320 * 24 * 24);
   RegisterLinear("decoder", 1, 768, 3072);
   RegisterLinear("decoder", 8, 768, 3072);
   RegisterLinear("vit", 197, 768, 3072, /*gelu=*/true);

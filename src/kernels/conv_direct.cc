@@ -1,185 +1,182 @@
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "kernels/conv_methods.h"
+#include "kernels/window_rows.h"
+#include "kernels/window_strips.h"
 
 namespace tensorsan::kernels {
 namespace {
 
-bool IsIdentity(const WindowAxis& axis) {
-  return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+using Form = PackedWeights::Form;
+
+bool IsPointwise(const Window& window) { return IsIdentity(window.height) && IsIdentity(window.width); }
+
+// To a pointwise convolution, all pixels are one line.
+Window Flattened(const Window& window) {
+  if (!IsPointwise(window)) return window;
+  const int64_t pixels = window.batch * window.height.input * window.width.input;
+  return {.width = {.input = pixels, .output = pixels}};
 }
 
-class DirectConv final : public Kernel {
+class DirectConv final : public PartialConv {
  public:
   DirectConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
       : loops_(loops),
         shape_(shape),
-        inputs_(shape.input_channels / shape.groups),
-        outputs_(shape.output_channels / shape.groups),
-        group_size_(PackedSize(loops, TapCount(shape.window) * inputs_, outputs_)),
-        pointwise_(IsIdentity(shape.window.height) && IsIdentity(shape.window.width)),
+        window_(Flattened(shape.window)),
+        inputs_(GroupInputs(shape)),
+        outputs_(GroupOutputs(shape)),
+        group_size_(FilterSize(loops, weights->form(), TapCount(window_) * inputs_, outputs_)),
         weights_(std::move(weights)),
         packed_(weights_->DataFor(loops, shape.groups * group_size_)),
-        program_(loops, epilogue, OutputShape(shape), {.first_input = 1, .with_finish = true}) {}
+        strips_(loops, weights_->form(), window_, inputs_, shape.input_channels, outputs_),
+        in_strips_(strips_.IsBest()),
+        program_(loops, epilogue, OutputShape(shape),
+                 {.first_input = 1, .with_finish = weights_->form() == Form::kPanels}) {}
 
-  std::string_view name() const override { return pointwise_ ? "conv-pointwise" : "conv-direct"; }
+  std::string_view name() const override {
+    if (weights_->form() == Form::kFilters) return "conv-narrow";
+    return IsPointwise(window_) ? "conv-pointwise" : "conv-direct";
+  }
+
+  const ConvShape& shape() const override { return shape_; }
 
   void Run(const Call& call) const override {
     if (program_.rows() == 0) return;
-    const int64_t stride = shape_.input_channels;
-    const GemmShape gemm = WindowRows(shape_.window, nullptr, inputs_, stride).ShapeFor(outputs_);
-    const auto run = [&](const GemmTask& task, const GemmTask& next, std::byte* scratch) {
-      const int64_t group = task.product;
-      const DenseRows pixels = {FloatInput(call, 0) + group * inputs_, stride};
-      const WindowRows windows(shape_.window, pixels.data, inputs_, stride);
-      Multiply(loops_, gemm,
-               {.a = pointwise_ ? LocateRows(pixels) : LocateRows(windows),
-                .packed_b = packed_ + group * group_size_,
-                .next_b = packed_ + next.product * group_size_ + next.columns.begin * gemm.k(),
-                .c = FloatOutput(call) + group * outputs_,
-                .c_stride = shape_.output_channels,
-                .program = &program_,
-                .call = &call,
-                .first_column = group * outputs_},
-               task, scratch);
-    };
-    ForEachGemmTask(loops_, call.workers, shape_.groups, gemm, run);
+    if (in_strips_) {
+      const double cycles =
+          static_cast<double>(shape_.groups * group_size_) / static_cast<double>(2 * loops_.lanes) +
+          static_cast<double>(shape_.output_channels) * (program_.cycles_per_element() + 0.1);
+      return ForRanges(call.workers, program_.rows(), cycles,
+                       [&](Range pixels, std::byte* scratch) { RunStrips(call, pixels, scratch); });
+    }
+    const GemmShape gemm = GemmOf(program_.rows());
+    ForEachGemmTask(loops_, call.workers, shape_.groups, gemm,
+                    [&](const GemmTask& task, const GemmTask& next, std::byte* scratch) {
+                      RunTask(call, 0, gemm, task, next, scratch);
+                    });
+  }
+
+  void RunPixels(const Call& call, Range pixels, std::byte* scratch) const override {
+    if (in_strips_) return RunStrips(call, pixels, scratch);
+    const GemmShape gemm = GemmOf(pixels.size());
+    for (GemmTask task = WholeProduct(gemm); task.product < shape_.groups; ++task.product) {
+      RunTask(call, pixels.begin, gemm, task, task, scratch);
+    }
   }
 
  private:
+  GemmShape GemmOf(int64_t pixels) const {
+    GemmShape gemm = WindowRows(window_, nullptr, inputs_, shape_.input_channels).ShapeFor(outputs_);
+    gemm.m = pixels;
+    return gemm;
+  }
+
+  // The product's rows are the pixels from `first` on.
+  void RunTask(const Call& call, int64_t first, const GemmShape& gemm, const GemmTask& task,
+               const GemmTask& next, std::byte* scratch) const {
+    const int64_t group = task.product;
+    const int64_t stride = shape_.input_channels;
+    const float* image = FloatInput(call, 0) + group * inputs_;
+    const bool pointwise = IsPointwise(window_);
+    const DenseRows pixels = {image + (pointwise ? first * stride : 0), stride};
+    const WindowRows windows(window_, image, inputs_, stride);
+    const auto locate = [&](Range rows, const DepthBlock& block, const float** pointers, float* patch) {
+      windows({first + rows.begin, first + rows.end}, block, pointers, patch);
+    };
+    Multiply(loops_, gemm,
+             {.a = pointwise ? LocateRows(pixels) : LocateRows(locate),
+              .packed_b = packed_ + group * group_size_,
+              .next_b = packed_ + next.product * group_size_ + next.columns.begin * gemm.k(),
+              .c = FloatOutput(call) + first * shape_.output_channels + group * outputs_,
+              .c_stride = shape_.output_channels,
+              .program = &program_,
+              .call = &call,
+              .first_row = first,
+              .first_column = group * outputs_},
+             task, scratch);
+  }
+
+  // In stretches that are still in L1 when they are finished.
+  void RunStrips(const Call& call, Range pixels, std::byte* scratch) const {
+    constexpr int64_t kWholeTiles = 24;
+    const int64_t channels = shape_.output_channels;
+    const int64_t stretch = RoundUp(CeilDivide(2048, channels), kWholeTiles);
+    const Finish finish = program_.BindFinish(call);
+    const int64_t image_size = window_.height.input * window_.width.input * shape_.input_channels;
+    ForEachLine(pixels, window_.width.output, [&](int64_t line, Range part) {
+      const float* image = FloatInput(call, 0) + line / window_.height.output * image_size;
+      const int64_t y = line % window_.height.output;
+      for (int64_t x = part.begin, end = 0; x < part.end; x = end) {
+        end = part.end - x < stretch + kWholeTiles / 2 ? part.end : x + stretch;
+        const int64_t pixel = line * window_.width.output + x;
+        for (int64_t group = 0; group < shape_.groups; ++group) {
+          const int64_t offset = pixel * channels + group * outputs_;
+          strips_.Run(image + group * inputs_, packed_ + group * group_size_, y, {x, end},
+                      {FloatOutput(call) + offset, channels, finish.At(offset, group * outputs_)});
+        }
+        program_.Apply(call, {pixel, pixel + end - x}, {0, channels}, scratch);
+      }
+    });
+  }
+
   const Loops& loops_;
   ConvShape shape_;
+  Window window_;
   int64_t inputs_;  // These three are per group.
   int64_t outputs_;
   int64_t group_size_;
-  bool pointwise_;
   PackedWeightsPtr weights_;
   const float* packed_;
+  WindowStrips strips_;
+  bool in_strips_;
   Program program_;
 };
 
 }  // namespace
 
-WindowRows::WindowRows(const Window& window, const float* image, int64_t channels, int64_t pixel_stride)
-    : window_(window),
-      image_(image),
-      channels_(channels),
-      pixel_stride_(pixel_stride),
-      whole_lines_(channels == pixel_stride && channels <= 32 && window.width.dilation == 1 &&
-                   channels * window.width.kernel <= kMaxBlockDepth) {}
-
-GemmShape WindowRows::ShapeFor(int64_t n) const {
-  const int64_t m = window_.batch * window_.height.output * window_.width.output;
-  if (whole_lines_) return {m, n, window_.height.kernel, window_.width.kernel * channels_};
-  return {m, n, TapCount(window_), channels_};
-}
-
-void WindowRows::operator()(Range rows, const DepthBlock& block, const float** pointers, float* patch) const {
-  const auto& [batch, height, width] = window_;
-  const int64_t line = rows.begin / width.output;
-  int64_t x = rows.begin % width.output;
-  int64_t y = line % height.output;
-  int64_t item = line / height.output;
-  if (x + rows.size() <= width.output && IsInterior(x) && IsInterior(x + rows.size() - 1)) {
-    return LocateInterior(image_ + item * height.input * width.input * pixel_stride_, y, x, rows.size(),
-                          block, pointers);
-  }
-  for (int64_t r = 0; r < rows.size(); ++r) {
-    const float* image = image_ + item * height.input * width.input * pixel_stride_;
-    const int64_t top = y * height.stride - height.pad_before;
-    const int64_t left = x * width.stride - width.pad_before;
-    if (whole_lines_) {
-      LocateLines(image, top, left, block, pointers + r, patch + r * kMaxBlockDepth);
-    } else {
-      LocateTaps(image, top, left, block, pointers + r);
-    }
-    if (++x < width.output) continue;
-    x = 0;
-    if (++y < height.output) continue;
-    y = 0;
-    ++item;
-  }
-}
-
-bool WindowRows::IsInterior(int64_t x) const {
-  const WindowAxis& width = window_.width;
-  const int64_t left = x * width.stride - width.pad_before;
-  return IsInside(left, width) && IsInside(left + (width.kernel - 1) * width.dilation, width);
-}
-
-void WindowRows::LocateInterior(const float* image, int64_t y, int64_t x, int64_t pixels,
-                                const DepthBlock& block, const float** pointers) const {
-  const WindowAxis height = window_.height;
-  const WindowAxis width = window_.width;
-  const int64_t pixel_step = std::min(width.stride, width.input) * pixel_stride_;
-  ForEachLine(block.segments, whole_lines_ ? 1 : width.kernel, [&](int64_t tap_row, Range taps) {
-    const int64_t row = y * height.stride - height.pad_before + tap_row * height.dilation;
-    const bool inside = IsInside(row, height);
-    for (int64_t tap = taps.begin; tap < taps.end; ++tap, pointers += kTileRows) {
-      const int64_t column = x * width.stride - width.pad_before + tap * width.dilation;
-      const float* first =
-          inside ? image + (row * width.input + column) * pixel_stride_ + block.part.begin : kZeros.data();
-      for (int64_t r = 0; r < pixels; ++r) pointers[r] = first + (inside ? r * pixel_step : 0);
-    }
-  });
-}
-
-void WindowRows::LocateTaps(const float* image, int64_t top, int64_t left, const DepthBlock& block,
-                            const float** pointers) const {
-  const WindowAxis height = window_.height;
-  const WindowAxis width = window_.width;
-  ForEachLine(block.segments, width.kernel, [&](int64_t tap_row, Range taps) {
-    const int64_t y = top + tap_row * height.dilation;
-    for (int64_t tap = taps.begin; tap < taps.end; ++tap, pointers += kTileRows) {
-      const int64_t x = left + tap * width.dilation;
-      *pointers = IsInside(y, height) && IsInside(x, width)
-                      ? image + (y * width.input + x) * pixel_stride_ + block.part.begin
-                      : kZeros.data();
-    }
-  });
-}
-
-void WindowRows::LocateLines(const float* image, int64_t top, int64_t left, const DepthBlock& block,
-                             const float** pointers, float* patch) const {
-  const WindowAxis& height = window_.height;
-  const WindowAxis& width = window_.width;
-  const Range inside = {std::max<int64_t>(left, 0), std::min(left + width.kernel, width.input)};
-  const int64_t length = block.part.size();
-  for (int64_t tap_row = block.segments.begin; tap_row < block.segments.end;
-       ++tap_row, pointers += kTileRows) {
-    const int64_t y = top + tap_row * height.dilation;
-    if (!IsInside(y, height) || inside.size() <= 0) {
-      *pointers = kZeros.data();
-      continue;
-    }
-    *pointers = image + (y * width.input + inside.begin) * channels_;
-    if (inside.size() == width.kernel) continue;
-    std::fill_n(patch, length, 0.0f);
-    std::copy_n(*pointers, inside.size() * channels_, patch + (inside.begin - left) * channels_);
-    *pointers = patch;
-    patch += length;
-  }
-}
-
+// A few inputs at a time are transposed into L1, and their rows then dealt to the taps.
 void PackFilters(const Loops& loops, const StridedMatrix& filters, int64_t taps, int64_t inputs,
                  int64_t columns, float* panel) {
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    PackPanel(loops, {filters.From(tap, 0).data, taps, filters.n_stride}, inputs, columns,
-              panel + tap * PackedSize(loops, inputs, columns));
+  if (taps == 1) return PackPanel(loops, filters, inputs, columns, panel);
+  std::array<float, 8192> rows;
+  const int64_t width = RoundUp(columns, loops.lanes);
+  const int64_t most = std::ssize(rows) / width;
+  const int64_t taps_at_once = std::min(taps, most);
+  const int64_t inputs_at_once = most / taps_at_once;
+  for (int64_t input = 0; input < inputs; input += inputs_at_once) {
+    const int64_t input_count = std::min(inputs_at_once, inputs - input);
+    for (int64_t first = 0; first < taps; first += taps_at_once) {
+      const int64_t tap_count = std::min(taps_at_once, taps - first);
+      PackPanel(loops, filters.From(input * taps + first, 0), input_count * tap_count, columns, rows.data());
+      for (int64_t tap = 0; tap < tap_count; ++tap) {
+        loops.copy_rows(
+            reinterpret_cast<const std::byte*>(rows.data() + tap * width), tap_count * width, input_count,
+            width, reinterpret_cast<std::byte*>(panel + ((first + tap) * inputs + input) * width), width);
+      }
+    }
   }
 }
 
 PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const ConvShape& shape,
                                 Workers& workers) {
   const int64_t taps = TapCount(shape.window);
-  const int64_t inputs = shape.input_channels / shape.groups;
-  const int64_t outputs = shape.output_channels / shape.groups;
+  const int64_t inputs = GroupInputs(shape);
+  const int64_t outputs = GroupOutputs(shape);
   const int64_t k = taps * inputs;
-  const int64_t group_size = PackedSize(loops, k, outputs);
-  auto packed =
-      std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, shape.groups * group_size);
+  const Form form = ChooseFilterForm(loops, taps, inputs, outputs);
+  const int64_t group_size = FilterSize(loops, form, k, outputs);
+  auto packed = std::make_shared<PackedWeights>(loops, form, shape.groups * group_size);
   const StridedMatrix all = DenseMatrix(weights, k, shape.output_channels, /*transposed=*/true);
+  if (form == Form::kFilters) {
+    for (int64_t output = 0; output < shape.output_channels; ++output) {
+      loops.transpose(all.From(0, output).data, taps, inputs, taps,
+                      reinterpret_cast<std::byte*>(packed->data() + output * k), inputs);
+    }
+    return packed;
+  }
   ForEachPanel(loops, workers, shape.groups, k, outputs, [&](int64_t group, Range columns) {
     PackFilters(loops, all.From(0, group * outputs + columns.begin), taps, inputs, columns.size(),
                 packed->data() + group * group_size + columns.begin * k);

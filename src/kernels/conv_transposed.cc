@@ -1,10 +1,13 @@
 // Output pixels whose positions differ by whole strides are reached by the same taps. Each such phase is an
-// ordinary convolution of stride one, with a part of the weights, that walks the input backwards.
+// ordinary convolution of stride one, with a part of the weights in reverse order.
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
 #include "kernels/conv_methods.h"
+#include "kernels/window_rows.h"
+#include "kernels/window_strips.h"
 
 namespace tensorsan::kernels {
 namespace {
@@ -34,19 +37,23 @@ Phase PhaseOf(const WindowAxis& axis, int64_t position) {
 
 // The ordinary window that gives `count` outputs, a stride apart from `position` on.
 WindowAxis PhaseWindow(const WindowAxis& axis, const Phase& phase, int64_t position, int64_t count) {
+  const int64_t dilation = axis.dilation / std::gcd(axis.stride, axis.dilation);
+  const int64_t last_input = (position + axis.pad_before - phase.first * axis.dilation) / axis.stride;
   return {.input = axis.input,
           .output = count,
           .kernel = phase.count,
-          .dilation = -axis.dilation / std::gcd(axis.stride, axis.dilation),
-          .pad_before = -(position + axis.pad_before - phase.first * axis.dilation) / axis.stride};
+          .dilation = dilation,
+          .pad_before = (phase.count - 1) * dilation - last_input};
 }
 
 // The weights are packed as [group][vertical phase][horizontal phase], one matrix each.
 struct Packing {
   Packing(const Loops& loops, const ConvShape& shape)
-      : inputs(shape.input_channels / shape.groups),
-        outputs(shape.output_channels / shape.groups),
-        tap_size(PackedSize(loops, inputs, outputs)),
+      : inputs(GroupInputs(shape)),
+        outputs(GroupOutputs(shape)),
+        most_taps(PhaseAt(shape.window.height, 0).count * PhaseAt(shape.window.width, 0).count),
+        form(ChooseFilterForm(loops, most_taps, inputs, outputs)),
+        tap_size(FilterSize(loops, form, inputs, outputs)),
         group_size(TapCount(shape.window) * tap_size),
         kernel_width(shape.window.width.kernel) {}
 
@@ -56,6 +63,8 @@ struct Packing {
 
   int64_t inputs;
   int64_t outputs;
+  int64_t most_taps;  // Of any phase.
+  PackedWeights::Form form;
   int64_t tap_size;
   int64_t group_size;
   int64_t kernel_width;
@@ -76,49 +85,110 @@ class TransposedConv final : public Kernel {
 
   void Run(const Call& call) const override {
     if (program_.rows() == 0) return;
-    constexpr int64_t kPixelsPerPhase = 16 * kTileRows;
     const auto& [batch, height, width] = shape_.window;
-    const int64_t piece = std::min(width.stride, width.output) * kPixelsPerPhase;
-    const int64_t pieces = CeilDivide(width.output, piece);
+    const int64_t phases_down = std::min(height.stride, height.output);
+    const int64_t phases_across = std::min(width.stride, width.output);
+    // Enough rows for each product to pay for finding its phase and reading its weights.
+    const int64_t rows =
+        16 * kTileRows * std::clamp<int64_t>(1024 / std::max<int64_t>(packing_.tap_size, 1), 1, 4);
+    const int64_t across = CeilDivide(width.output, phases_across);
+    const int64_t pieces = CeilDivide(across, rows);
+    const int64_t lines = LinesAtOnce(rows, across);
+    const int64_t bands = CeilDivide(CeilDivide(height.output, phases_down), lines);
     const double cycles =
-        static_cast<double>(std::min(piece, width.output)) *
+        static_cast<double>(lines * width.output / pieces) *
         (static_cast<double>(shape_.groups * packing_.group_size) / height.stride / width.stride +
          shape_.output_channels) /
         static_cast<double>(loops_.lanes);
-    ForRanges(call.workers, batch * height.output * pieces, cycles, [&](Range range, std::byte* scratch) {
-      for (int64_t i = range.begin; i < range.end; ++i) {
-        const int64_t x = i % pieces * piece;
-        ComputePixels(call, i / pieces, {x, std::min(x + piece, shape_.window.width.output)}, scratch);
-      }
-    });
+    ForRanges(
+        call.workers, batch * bands * phases_down * pieces, cycles, [&](Range range, std::byte* scratch) {
+          for (int64_t i = range.begin; i < range.end; ++i) {
+            const int64_t band = i / pieces / phases_down;
+            const int64_t y = band % bands * lines * phases_down + i / pieces % phases_down;
+            if (y >= shape_.window.height.output) continue;
+            const Range piece = Share(across, pieces, i % pieces);
+            ComputeBlock(call,
+                         {.item = band / bands,
+                          .y = y,
+                          .lines = std::min(lines, CeilDivide(shape_.window.height.output - y, phases_down)),
+                          .pixels = {piece.begin * phases_across,
+                                     std::min(piece.end * phases_across, shape_.window.width.output)}},
+                         scratch);
+          }
+        });
   }
 
  private:
-  void ComputePixels(const Call& call, int64_t line, Range pixels, std::byte* scratch) const {
+  // The same pixels of some lines of one phase, from `y` on.
+  struct Block {
+    int64_t item;
+    int64_t y;
+    int64_t lines;
+    Range pixels;
+  };
+
+  int64_t LinesAtOnce(int64_t rows, int64_t across) const {
+    if (packing_.form == PackedWeights::Form::kFilters ||
+        IsShallow(loops_, packing_.most_taps * packing_.inputs, packing_.outputs)) {
+      return 1;
+    }
+    return std::max<int64_t>(std::min(rows, kSpareElements / packing_.outputs) / across, 1);
+  }
+
+  int64_t FirstPixel(const Block& block, int64_t line) const {
     const auto& [batch, height, width] = shape_.window;
-    const int64_t channels = shape_.output_channels;
-    const int64_t y = line % height.output;
-    const float* image =
-        FloatInput(call, 0) + line / height.output * height.input * width.input * shape_.input_channels;
-    const int64_t first_row = line * width.output;
-    const Phase vertical = PhaseOf(height, y);
+    return (block.item * height.output + block.y + line * height.stride) * width.output;
+  }
+
+  void ComputeBlock(const Call& call, const Block& block, std::byte* scratch) const {
+    const auto& [batch, height, width] = shape_.window;
+    const Range pixels = block.pixels;
+    const Phase vertical = PhaseOf(height, block.y);
     for (int64_t x = pixels.begin; x < pixels.begin + std::min(width.stride, pixels.size()); ++x) {
       const Phase horizontal = PhaseOf(width, x);
-      const Window window = {1, PhaseWindow(height, vertical, y, 1),
+      const Window window = {1, PhaseWindow(height, vertical, block.y, block.lines),
                              PhaseWindow(width, horizontal, x, CeilDivide(pixels.end - x, width.stride))};
       for (int64_t group = 0; group < shape_.groups; ++group) {
-        const WindowRows rows(window, image + group * packing_.inputs, packing_.inputs,
-                              shape_.input_channels);
-        const GemmShape gemm = rows.ShapeFor(packing_.outputs);
-        Multiply(loops_, gemm,
-                 {.a = rows,
-                  .packed_b = packed_ + packing_.Offset(group, vertical, horizontal),
-                  .c = FloatOutput(call) + (first_row + x) * channels + group * packing_.outputs,
-                  .c_stride = std::min(width.stride, width.output) * channels},
-                 WholeProduct(gemm), scratch);
+        ComputePhase(call, block, window, x, group, packed_ + packing_.Offset(group, vertical, horizontal),
+                     scratch);
       }
     }
-    program_.Apply(call, {first_row + pixels.begin, first_row + pixels.end}, {0, channels}, scratch);
+    for (int64_t line = 0; line < block.lines; ++line) {
+      const int64_t first = FirstPixel(block, line);
+      program_.Apply(call, {first + pixels.begin, first + pixels.end}, {0, shape_.output_channels}, scratch);
+    }
+  }
+
+  void ComputePhase(const Call& call, const Block& block, const Window& window, int64_t x, int64_t group,
+                    const float* weights, std::byte* scratch) const {
+    const auto& [batch, height, width] = shape_.window;
+    const int64_t outputs = packing_.outputs;
+    const float* image = FloatInput(call, 0) +
+                         block.item * height.input * width.input * shape_.input_channels +
+                         group * packing_.inputs;
+    const int64_t step = std::min(width.stride, width.output) * shape_.output_channels;
+    const auto output = [&](int64_t line) {
+      return FloatOutput(call) + (FirstPixel(block, line) + x) * shape_.output_channels + group * outputs;
+    };
+    const WindowStrips strips(loops_, packing_.form, window, packing_.inputs, shape_.input_channels, outputs);
+    if (block.lines == 1 && strips.IsBest())
+      return strips.Run(image, weights, 0, {0, window.width.output}, {output(0), step});
+
+    // The pixels of several lines are not evenly spaced, so they go by way of the scratch.
+    const WindowRows rows(window, image, packing_.inputs, shape_.input_channels);
+    const GemmShape gemm = rows.ShapeFor(outputs);
+    const bool in_place = block.lines == 1;
+    Multiply(loops_, gemm,
+             {.a = rows,
+              .packed_b = weights,
+              .c = in_place ? output(0) : SpareScratch(scratch),
+              .c_stride = in_place ? step : outputs},
+             WholeProduct(gemm), scratch);
+    for (int64_t line = 0; !in_place && line < block.lines; ++line) {
+      loops_.copy_rows(
+          reinterpret_cast<const std::byte*>(SpareScratch(scratch) + line * window.width.output * outputs),
+          outputs, window.width.output, outputs, reinterpret_cast<std::byte*>(output(line)), step);
+    }
   }
 
   const Loops& loops_;
@@ -129,15 +199,45 @@ class TransposedConv final : public Kernel {
   Program program_;
 };
 
-// `source` is [tap, column] for the first input channel. The next is `input_stride` further on.
-void PackPhase(const Loops& loops, const Window& window, const Phase& y, const Phase& x,
-               const StridedMatrix& source, int64_t input_stride, int64_t inputs, int64_t columns,
-               float* panel) {
-  for (int64_t row = y.first; row < window.height.kernel; row += Period(window.height)) {
-    for (int64_t tap = x.first; tap < window.width.kernel; tap += Period(window.width)) {
-      PackPanel(loops, {source.From(row * window.width.kernel + tap, 0).data, input_stride, source.n_stride},
-                inputs, columns, panel);
-      panel += PackedSize(loops, inputs, columns);
+// Where the weights of one tap of the whole window go.
+struct TapPlace {
+  int64_t matrix;  // The offset of its phase's.
+  int64_t depth;   // Of that matrix.
+  int64_t row;     // Of the first input channel.
+};
+
+TapPlace PlaceOf(const Window& window, const Packing& packing, int64_t group, int64_t tap) {
+  const int64_t row = tap / window.width.kernel;
+  const int64_t column = tap % window.width.kernel;
+  const Phase y = PhaseAt(window.height, row % Period(window.height));
+  const Phase x = PhaseAt(window.width, column % Period(window.width));
+  const int64_t taps = y.count * x.count;
+  const int64_t index = row / Period(window.height) * x.count + column / Period(window.width);
+  return {packing.Offset(group, y, x), taps * packing.inputs, (taps - 1 - index) * packing.inputs};
+}
+
+// One panel of all the phases of a group. `source` is [tap, column] for its first input channel.
+void PackPhases(const Loops& loops, const Window& window, const Packing& packing, const StridedMatrix& source,
+                int64_t group, Range columns, float* packed) {
+  constexpr int64_t kTapsAtOnce = 64;
+  std::array<TapPlace, kTapsAtOnce> places;
+  std::array<float, kTapsAtOnce * 64> rows;
+  const int64_t width = RoundUp(columns.size(), loops.lanes);
+  for (int64_t first = 0; first < TapCount(window); first += kTapsAtOnce) {
+    const int64_t taps = std::min(kTapsAtOnce, TapCount(window) - first);
+    for (int64_t t = 0; t < taps; ++t) places[t] = PlaceOf(window, packing, group, first + t);
+    for (int64_t input = 0; input < packing.inputs; ++input) {
+      PackPanel(loops, source.From(first, input * packing.outputs), taps, columns.size(), rows.data());
+      for (int64_t t = 0; t < taps; ++t) {
+        const auto& [matrix, depth, row] = places[t];
+        if (packing.form == PackedWeights::Form::kPanels) {
+          std::copy_n(&rows[t * width], width,
+                      packed + matrix + columns.begin * depth + (row + input) * width);
+          continue;
+        }
+        for (int64_t c = 0; c < columns.size(); ++c)
+          packed[matrix + c * depth + row + input] = rows[t * width + c];
+      }
     }
   }
 }
@@ -148,22 +248,15 @@ void PackPhase(const Loops& loops, const Window& window, const Phase& y, const P
 PackedWeightsPtr PackTransposedConv(const Loops& loops, const void* weights, const ConvShape& shape,
                                     Workers& workers) {
   const Packing packing(loops, shape);
-  const Window& window = shape.window;
-  const int64_t taps = TapCount(window);
-  auto packed =
-      std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, shape.groups * packing.group_size);
+  const int64_t taps = TapCount(shape.window);
+  auto packed = std::make_shared<PackedWeights>(loops, packing.form, shape.groups * packing.group_size);
   const StridedMatrix all = {static_cast<const std::byte*>(weights), 1, taps};
-  const auto pack = [&](int64_t group, Range columns) {
-    const StridedMatrix source = all.From(0, group * packing.inputs * packing.outputs + columns.begin);
-    for (int64_t i = 0; i < PhaseCount(window.height) * PhaseCount(window.width); ++i) {
-      const Phase y = PhaseAt(window.height, i / PhaseCount(window.width));
-      const Phase x = PhaseAt(window.width, i % PhaseCount(window.width));
-      const int64_t k = y.count * x.count * packing.inputs;
-      PackPhase(loops, window, y, x, source, packing.outputs * taps, packing.inputs, columns.size(),
-                packed->data() + packing.Offset(group, y, x) + columns.begin * k);
-    }
-  };
-  ForEachPanel(loops, workers, shape.groups, taps * packing.inputs, packing.outputs, pack);
+  ForEachPanel(loops, workers, shape.groups, taps * packing.inputs, packing.outputs,
+               [&](int64_t group, Range columns) {
+                 PackPhases(loops, shape.window, packing,
+                            all.From(0, group * packing.inputs * packing.outputs + columns.begin), group,
+                            columns, packed->data());
+               });
   return packed;
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/conv_methods.h"
+#include "kernels/window_strips.h"
 
 namespace tensorsan::kernels {
 namespace {
@@ -14,10 +15,9 @@ namespace {
 using Form = PackedWeights::Form;
 
 constexpr int64_t kMaxPlanes = 36;
-constexpr int64_t kLineElements = kCacheLine / sizeof(float);
 constexpr int64_t kBlockChannels = 64;  // Outputs are computed this many at a time.
 constexpr int64_t kMaxChunkPatches = 5 * kTileRows;
-constexpr int64_t kScratchElements = (kWorkerScratchBytes - kGemmScratchBytes) / sizeof(float);
+constexpr int64_t kCachedChunkPatches = 24;  // Whole tiles of a strip.
 
 struct Geometry {
   Geometry(const ConvShape& shape, Form form)
@@ -25,9 +25,8 @@ struct Geometry {
         planes((size + 2) * (size + 2)),
         down(CeilDivide(shape.window.height.output, size)),
         across(CeilDivide(shape.window.width.output, size)),
-
         input_stride(RoundUp(shape.input_channels, kLineElements)),
-        chunk(std::min((kScratchElements / planes - 2 * kLineElements) / (input_stride + kBlockChannels),
+        chunk(std::min((kSpareElements / planes - 2 * kLineElements) / (input_stride + kBlockChannels),
                        kMaxChunkPatches)) {}
 
   int64_t size;
@@ -42,15 +41,11 @@ const WinogradLoops& TransformsFor(const Loops& loops, Form form) {
   return form == Form::kWinograd4 ? loops.winograd4 : loops.winograd2;
 }
 
-// An odd number of cache lines, so that the planes spread over the sets of the cache.
-int64_t PlaneStride(int64_t elements) { return elements | kLineElements; }
-
-// In multiply-adds. A weight that comes from memory takes about a cycle, which is two vectors of them.
+// In multiply-adds.
 double Cost(const Loops& loops, const ConvShape& shape, double rows, double planes, double transforms) {
   const auto inputs = static_cast<double>(shape.input_channels);
   const auto outputs = static_cast<double>(shape.output_channels);
-  const auto weight_cost = static_cast<double>(std::max<int64_t>(2 * loops.lanes, 16));
-  return planes * (std::max(rows, weight_cost) * inputs * outputs + transforms * rows * (inputs + outputs));
+  return planes * (ProductCost(loops, rows, inputs * outputs) + transforms * rows * (inputs + outputs));
 }
 
 class WinogradConv final : public Kernel {
@@ -61,6 +56,7 @@ class WinogradConv final : public Kernel {
         shape_(shape),
         geometry_(shape, weights->form()),
         plane_size_(PackedSize(loops, shape.input_channels, shape.output_channels)),
+        shallow_(geometry_.planes * plane_size_ <= kCachedWeights),
         weights_(std::move(weights)),
         packed_(weights_->DataFor(loops, geometry_.planes * plane_size_)),
         program_(loops, epilogue, OutputShape(shape), {.first_input = 1, .with_finish = true}) {}
@@ -75,7 +71,8 @@ class WinogradConv final : public Kernel {
                           static_cast<double>(2 * loops_.lanes);
     const int64_t workers = std::min<int64_t>(TaskCount(call.workers, cycles), call.workers.size());
     // More chunks read the weights more often, and more parts of the channels transform the input more often.
-    int64_t chunks = CeilDivide(patches, geometry_.chunk);
+    int64_t chunks =
+        CeilDivide(patches, shallow_ ? std::min(geometry_.chunk, kCachedChunkPatches) : geometry_.chunk);
     const int64_t parts = std::clamp<int64_t>(workers / chunks, 1, panels);
     chunks = std::min(RoundUp(chunks, workers / parts), CeilDivide(patches, kTileRows));
     call.workers.For(chunks * parts, [&](int64_t task, std::byte* scratch) {
@@ -102,52 +99,79 @@ class WinogradConv final : public Kernel {
 
   void RunChunk(const Call& call, Range patches, Range channels, std::byte* scratch) const {
     const int64_t k = shape_.input_channels;
+    const Finish finish = program_.BindFinish(call);
     const int64_t input_plane = PlaneStride(patches.size() * geometry_.input_stride);
     const int64_t product_plane = PlaneStride(patches.size() * kBlockChannels);
-    auto* const inputs = reinterpret_cast<float*>(scratch + kGemmScratchBytes);
+    float* const inputs = SpareScratch(scratch);
     float* const products = inputs + geometry_.planes * input_plane;
     for (int64_t i = 0; i < patches.size(); ++i) {
       ReadPatch(call, CornerOf(patches.begin + i), inputs + i * geometry_.input_stride, input_plane);
     }
     for (int64_t first = channels.begin; first < channels.end; first += kBlockChannels) {
       const Range block = {first, std::min(first + kBlockChannels, channels.end)};
-      // Whole vectors: the spare lanes of the weights repeat the last channel.
-      const GemmShape gemm = {.m = patches.size(), .n = RoundUp(block.size(), loops_.lanes), .length = k};
+      const Prefetch upcoming = shallow_ && first == 0 ? Upcoming(call, patches) : Prefetch{};
+      const int64_t share = CeilDivide(upcoming.count, geometry_.planes);
       const float* next_block = packed_ + (block.end < channels.end ? block.end : channels.begin) * k;
       for (int64_t plane = 0; plane < geometry_.planes; ++plane) {
         const float* b = packed_ + plane * plane_size_ + first * k;
-        Multiply(loops_, gemm,
-                 {.a = DenseRows{inputs + plane * input_plane, geometry_.input_stride},
-                  .packed_b = b,
-                  .next_b = plane + 1 < geometry_.planes ? b + plane_size_ : next_block,
-                  .c = products + plane * product_plane,
-                  .c_stride = kBlockChannels},
-                 WholeProduct(gemm), scratch);
+        // Whole vectors: the spare lanes of the weights repeat the last channel.
+        MultiplyStrip(loops_,
+                      {.input = inputs + plane * input_plane,
+                       .pixels = patches.size(),
+                       .pixel_step = geometry_.input_stride,
+                       .length = k,
+                       .weights = b,
+                       .depth = k,
+                       .output = products + plane * product_plane,
+                       .output_step = kBlockChannels,
+                       .columns = RoundUp(block.size(), loops_.lanes),
+                       .prefetch = {upcoming.data + std::min(plane * share, upcoming.count),
+                                    std::clamp<int64_t>(upcoming.count - plane * share, 0, share)}},
+                      shallow_, plane + 1 < geometry_.planes ? b + plane_size_ : next_block, scratch);
       }
       for (int64_t i = 0; i < patches.size(); ++i) {
-        WritePatch(call, CornerOf(patches.begin + i), block, products + i * kBlockChannels, product_plane,
-                   scratch);
+        WritePatch(call, finish, CornerOf(patches.begin + i), block, products + i * kBlockChannels,
+                   product_plane, scratch);
       }
     }
+  }
+
+  // These patches' share of the lines that the next row of patches is the first to read.
+  Prefetch Upcoming(const Call& call, Range patches) const {
+    const auto& [batch, height, width] = shape_.window;
+    const Corner corner = CornerOf(patches.begin);
+    const int64_t line = corner.item * height.input + corner.y - height.pad_before + geometry_.size + 2;
+    const int64_t first = line * width.input + corner.x * geometry_.size;
+    const int64_t count = std::min(patches.size() * geometry_.size * geometry_.size,
+                                   batch * height.input * width.input - first);
+    if (first < 0 || count <= 0) return {};
+    return {FloatInput(call, 0) + first * shape_.input_channels, count * shape_.input_channels};
   }
 
   void ReadPatch(const Call& call, const Corner& corner, float* planes, int64_t plane_stride) const {
     const auto& [batch, height, width] = shape_.window;
-    std::array<const float*, kMaxPlanes> pixels{};
-    const float** pixel = pixels.data();
+    std::array<const float*, kMaxPlanes> pixels;
+    const int64_t side = geometry_.size + 2;
+    const int64_t channels = shape_.input_channels;
     const int64_t top = corner.y - height.pad_before;
     const int64_t left = corner.x - width.pad_before;
-    for (int64_t y = top; y < top + geometry_.size + 2; ++y) {
-      for (int64_t x = left; x < left + geometry_.size + 2; ++x) {
-        const int64_t offset = ((corner.item * height.input + y) * width.input + x) * shape_.input_channels;
-        *pixel++ = IsInside(y, height) && IsInside(x, width) ? FloatInput(call, 0) + offset : kZeros.data();
-      }
+    const Range columns = {std::max<int64_t>(-left, 0), std::min(side, width.input - left)};
+    const bool whole_lines = columns.size() == side;
+    for (int64_t row = 0; row < side; ++row) {
+      const bool inside = IsInside(top + row, height);
+      if (!inside || !whole_lines) std::fill_n(&pixels[row * side], side, kZeros.data());
+      if (!inside || columns.size() <= 0) continue;
+      const float* pixel =
+          FloatInput(call, 0) +
+          ((corner.item * height.input + top + row) * width.input + left + columns.begin) * channels;
+      for (int64_t column = columns.begin; column < columns.end; ++column, pixel += channels)
+        pixels[row * side + column] = pixel;
     }
     transforms_.input(pixels.data(), shape_.input_channels, planes, plane_stride);
   }
 
-  void WritePatch(const Call& call, const Corner& corner, Range channels, const float* planes,
-                  int64_t plane_stride, std::byte* scratch) const {
+  void WritePatch(const Call& call, const Finish& finish, const Corner& corner, Range channels,
+                  const float* planes, int64_t plane_stride, std::byte* scratch) const {
     const auto& [batch, height, width] = shape_.window;
     const int64_t pixel = (corner.item * height.output + corner.y) * width.output + corner.x;
     const int64_t offset = pixel * shape_.output_channels + channels.begin;
@@ -157,7 +181,7 @@ class WinogradConv final : public Kernel {
                                  .rows = std::min(geometry_.size, height.output - corner.y),
                                  .columns = std::min(geometry_.size, width.output - corner.x),
                                  .channels = channels.size(),
-                                 .finish = program_.BindFinish(call).At(offset, channels.begin)};
+                                 .finish = finish.At(offset, channels.begin)};
     transforms_.output(planes, plane_stride, patch);
     for (int64_t r = 0, first = pixel; r < patch.rows; ++r, first += width.output) {
       program_.Apply(call, {first, first + patch.columns}, channels, scratch);
@@ -169,6 +193,7 @@ class WinogradConv final : public Kernel {
   ConvShape shape_;
   Geometry geometry_;
   int64_t plane_size_;
+  bool shallow_;  // The weights stay in L2.
   PackedWeightsPtr weights_;
   const float* packed_;
   Program program_;
@@ -218,9 +243,9 @@ PackedWeightsPtr PackWinogradConv(const Loops& loops, const void* weights, const
     std::array<float, kTaps * kInputsAtOnce * kBlockChannels> taps;
     for (int64_t first = 0; first < k; first += kInputsAtOnce) {
       const int64_t inputs = std::min(kInputsAtOnce, k - first);
-      PackFilters(loops, all.From(first * kTaps, columns.begin), kTaps, inputs, columns.size(), taps.data());
+      PackPanel(loops, all.From(first * kTaps, columns.begin), inputs * kTaps, columns.size(), taps.data());
       TransformsFor(loops, form)
-          .weights(taps.data(), PackedSize(loops, inputs, columns.size()),
+          .weights(taps.data(), inputs, RoundUp(columns.size(), loops.lanes),
                    packed->data() + columns.begin * k + PackedSize(loops, first, columns.size()), plane_size);
     }
   });

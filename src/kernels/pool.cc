@@ -34,7 +34,50 @@ class Pool final : public Kernel {
   bool average_;
 };
 
+// Reduces blocks of pixels that fit in L1, and then their results.
+class GlobalPool final : public Kernel {
+ public:
+  GlobalPool(const Loops& loops, const AxisShape& shape, Reduction reduction)
+      : loops_(loops),
+        shape_(shape),
+        reduction_(reduction),
+        blocks_(CeilDivide(shape.extent, std::max<int64_t>(4096 / shape.inner, 32))) {}
+
+  std::string_view name() const override { return "global-pool"; }
+  size_t scratch_bytes() const override { return shape_.outer * blocks_ * shape_.inner * sizeof(float); }
+
+  void Run(const Call& call) const override {
+    const int64_t channels = shape_.inner;
+    const Reduction fold = reduction_ == Reduction::kMean ? Reduction::kSum : reduction_;
+    auto* const partial = reinterpret_cast<float*>(call.scratch);
+    const auto cycles = static_cast<double>(shape_.extent / blocks_ * channels) / 6;
+    ForRanges(call.workers, shape_.outer * blocks_, cycles, [&](Range range, std::byte*) {
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        const Range pixels = Share(shape_.extent, blocks_, i % blocks_);
+        const float* x = FloatInput(call, 0) + (i / blocks_ * shape_.extent + pixels.begin) * channels;
+        loops_.reduce_columns({x, pixels.size(), channels, channels}, fold, partial + i * channels);
+      }
+    });
+    for (int64_t item = 0; item < shape_.outer; ++item) {
+      float* const y = FloatOutput(call) + item * channels;
+      loops_.reduce_columns({partial + item * blocks_ * channels, blocks_, channels, channels}, fold, y);
+      for (int64_t c = 0; reduction_ == Reduction::kMean && c < channels; ++c)
+        y[c] /= static_cast<float>(shape_.extent);
+    }
+  }
+
+ private:
+  const Loops& loops_;
+  AxisShape shape_;
+  Reduction reduction_;
+  int64_t blocks_;
+};
+
 }  // namespace
+
+KernelPtr MakeGlobalPool(Isa isa, const AxisShape& shape, Reduction reduction) {
+  return std::make_unique<GlobalPool>(LoopsFor(isa), shape, reduction);
+}
 
 KernelPtr MakeMaxPool(Isa isa, const PoolShape& shape) {
   return std::make_unique<Pool>(LoopsFor(isa), shape, /*average=*/false);

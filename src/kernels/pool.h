@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/kernel.h"
+#include "kernels/reduce.h"
 #include "kernels/window.h"
 
 namespace tensorsan::kernels {
@@ -18,5 +19,9 @@ struct PoolShape {
 
 KernelPtr MakeMaxPool(Isa isa, const PoolShape& shape);
 KernelPtr MakeAveragePool(Isa isa, const PoolShape& shape);
+
+// A reduction over the pixels of [batch, pixels, channels]. Unlike MakeReduce, it reads memory in order, and
+// workers share the pixels.
+KernelPtr MakeGlobalPool(Isa isa, const AxisShape& shape, Reduction reduction);
 
 }  // namespace tensorsan::kernels

@@ -13,12 +13,14 @@ Range TapsWithin(const WindowAxis& axis, int64_t position, Range bounds) {
   return {taps_before(bounds.begin), taps_before(bounds.end)};
 }
 
-SlidingWindow::SlidingWindow(const Window& window, int64_t channels) : window_(window), channels_(channels) {
-  const WindowAxis& width = window.width;
-  const int64_t last_start = width.input - 1 - (width.kernel - 1) * width.dilation;
-  interior_ = {CeilDivide(width.pad_before, width.stride),
-               FloorDivide(last_start + width.pad_before, width.stride) + 1};
+Range InteriorOf(const WindowAxis& axis) {
+  const int64_t last_start = axis.input - 1 - (axis.kernel - 1) * axis.dilation;
+  return {CeilDivide(axis.pad_before, axis.stride),
+          FloorDivide(last_start + axis.pad_before, axis.stride) + 1};
 }
+
+SlidingWindow::SlidingWindow(const Window& window, int64_t channels)
+    : window_(window), channels_(channels), interior_(InteriorOf(window.width)) {}
 
 void SlidingWindow::Run(const Call& call, FunctionRef<void(WindowRun&, const Place&)> compute,
                         FunctionRef<void(Range, std::byte*)> finish) const {

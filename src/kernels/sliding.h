@@ -13,6 +13,9 @@ namespace tensorsan::kernels {
 // The taps of output `position` that fall on the input positions in `bounds`.
 Range TapsWithin(const WindowAxis& axis, int64_t position, Range bounds);
 
+// The outputs whose windows touch no padding. It may reach beyond those that there are.
+Range InteriorOf(const WindowAxis& axis);
+
 // Walks the output of a window that treats each channel alone: pooling, and depthwise convolution.
 class SlidingWindow {
  public:

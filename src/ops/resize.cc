@@ -10,6 +10,7 @@
 namespace tensorsan {
 namespace {
 
+using Contribution = Resize::Contribution;
 using Coordinates = Resize::Coordinates;
 
 constexpr size_t kRoi = 1;
@@ -156,17 +157,17 @@ double RoundToPosition(Resize::NearestMode mode, double place) {
   return mode == kFloor ? std::floor(place) : std::ceil(place);
 }
 
+int64_t NearestPosition(const Resize& resize, const Stretch& axis, double place) {
+  return std::clamp<int64_t>(static_cast<int64_t>(RoundToPosition(resize.nearest_mode, place)), 0,
+                             axis.input - 1);
+}
+
 double FilterWeight(const Resize& resize, double distance) {
   if (resize.mode == Resize::Mode::kLinear) return std::max(1 - distance, 0.0);
   const double a = resize.cubic_coeff_a;
   if (distance < 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
   return distance < 2 ? a * (distance - 1) * (distance - 2) * (distance - 2) : 0;
 }
-
-struct Contribution {
-  int64_t position = 0;
-  double weight = 0;
-};
 
 // Leaves out zero weights, which would make NaN of an infinite neighbour.
 void FindContributions(const Resize& resize, const Stretch& axis, double place,
@@ -290,9 +291,30 @@ TensorType Resize::Infer(Types in) const {
 std::vector<std::vector<int64_t>> Resize::NearestSources(Types in) const {
   return MapPositions(*this, Stretches(*this, in),
                       [&](const Stretch& stretch, int64_t /*position*/, double place) {
-                        return std::clamp<int64_t>(static_cast<int64_t>(RoundToPosition(nearest_mode, place)),
-                                                   0, stretch.input - 1);
+                        return NearestPosition(*this, stretch, place);
                       });
+}
+
+std::vector<int64_t> Resize::ChangedAxes(Types in) const {
+  const std::vector<Stretch> stretches = Stretches(*this, in);
+  std::vector<int64_t> changed;
+  for (int64_t axis = 0; axis < std::ssize(stretches); ++axis) {
+    if (stretches[axis].changes()) changed.push_back(axis);
+  }
+  return changed;
+}
+
+void Resize::VisitFilters(Types in, int64_t axis,
+                          FunctionRef<void(std::span<const Contribution>)> visit) const {
+  const Stretch stretch = Stretches(*this, in)[axis];
+  std::vector<Contribution> found;
+  for (int64_t i = 0; i < stretch.output; ++i) {
+    found.clear();
+    const std::optional<double> place = Locate(*this, stretch, i);
+    if (place && mode == Mode::kNearest) found.push_back({NearestPosition(*this, stretch, *place), 1});
+    if (place && mode != Mode::kNearest) FindContributions(*this, stretch, *place, found);
+    visit(found);
+  }
 }
 
 void Resize::Evaluate(Tensors in, Tensor& out) const {

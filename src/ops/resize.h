@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/function_ref.h"
 #include "ops/registry.h"
 
 namespace tensorsan {
@@ -38,6 +39,17 @@ struct Resize {
   // In nearest mode: for each axis of the data, the position that each result position copies, or -1 for the
   // extrapolation value. The data's shape must be static, and the operands that are read must be known.
   std::vector<std::vector<int64_t>> NearestSources(Types in) const;
+
+  // These two ask the same of the operands.
+  std::vector<int64_t> ChangedAxes(Types in) const;
+
+  struct Contribution {
+    int64_t position = 0;
+    double weight = 0;
+  };
+
+  // Visits, for each result position along `axis`, the positions that it is a weighted sum of.
+  void VisitFilters(Types in, int64_t axis, FunctionRef<void(std::span<const Contribution>)> visit) const;
 };
 
 void AddResizeOps(OpList& list);

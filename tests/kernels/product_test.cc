@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/float_flags.h"
 #include "kernels/conv.h"
@@ -32,12 +33,10 @@ Doubles DefineMatMul(const MatMulShape& shape, const Extents& batch, const Float
 
 // The input position that `tap` joins to `output`, or -1.
 int64_t Reached(const WindowAxis& axis, bool transposed, int64_t output, int64_t tap) {
-  for (int64_t input = 0; input < axis.input; ++input) {
-    const int64_t from = transposed ? input : output;
-    if (from * axis.stride + tap * axis.dilation - axis.pad_before == (transposed ? output : input))
-      return input;
-  }
-  return -1;
+  const int64_t shift = tap * axis.dilation - axis.pad_before;
+  if (transposed && (output - shift) % axis.stride != 0) return -1;
+  const int64_t input = transposed ? (output - shift) / axis.stride : output * axis.stride + shift;
+  return input >= 0 && input < axis.input ? input : -1;
 }
 
 Extents OutputOf(const ConvShape& shape) {
@@ -227,19 +226,89 @@ TEST_P(Product, DepthwiseConv) {
   }
 }
 
+TEST_P(Product, ChannelTilesCoverEveryWidth) {
+  for (int trial = 0; trial < 240; ++trial) {
+    const int64_t outputs = trial % 3 == 0 ? Pick({2, 4, 8, 16}) : 1;
+    const int64_t inputs = OneIn(2) ? outputs : Between(1, outputs);
+    const int64_t groups = CeilDivide(Pick({16, 17, 24, 32, 40}), inputs) + (OneIn(12) ? 260 / outputs : 0);
+    WindowAxis width = {
+        .output = trial % 30 + 1, .kernel = outputs > 1 ? 3 : Pick({3, 5, 7}), .stride = Between(1, 2)};
+    width.dilation = width.stride == 1 ? Pick({1, 1, 2, 9}) : 1;
+    const int64_t reach = (width.kernel - 1) * width.dilation;
+    width.pad_before = Between(0, reach + 1);
+    width.input = std::max<int64_t>(
+        (width.output - 1) * width.stride + 1 + reach - width.pad_before - Between(0, reach), 1);
+    const WindowAxis height = OneIn(10) ? WindowAxis{10, 10, 3, 1, 1, 1} : AnyAxis(3);
+    ASSERT_TRUE(
+        CheckConv({{Between(1, 2), height, width}, groups * inputs, groups * outputs, groups}, AnySpecial()))
+        << ", trial " << trial;
+  }
+}
+
+TEST_P(Product, ConvOfLongLinesAndFewChannels) {
+  for (int trial = 0; trial < 160; ++trial) {
+    const bool transposed = OneIn(3);
+    const int64_t groups = Pick({1, 1, 2});
+    WindowAxis width = {.output = 40 + trial % 70, .kernel = Pick({1, 2, 3}), .stride = Pick({1, 1, 2})};
+    width.pad_before = Between(0, width.kernel / 2);
+    width.input = transposed ? CeilDivide(width.output, width.stride) : width.output * width.stride;
+    const ConvShape shape = {{Between(1, 2), OneIn(2) ? WindowAxis{} : AnyAxis(3, transposed), width},
+                             groups * Pick({3, 16, 24, 33}),
+                             groups * Pick({1, 2, 3, 9, 24, 40, 70}),
+                             groups,
+                             transposed};
+    ASSERT_TRUE(CheckConv(shape, AnySpecial())) << ", trial " << trial;
+  }
+}
+
+TEST_P(Product, ToomCookServesAnySize) {
+  for (int trial = 0; trial < 100; ++trial) {
+    WindowAxis axis = {.output = OneIn(8) ? Between(200, 420) : Between(1, 40),
+                       .kernel = 3 + trial % 11,
+                       .dilation = Pick({1, 1, 2, 5, 30})};
+    const int64_t reach = (axis.kernel - 1) * axis.dilation;
+    axis.pad_before = Between(0, reach);
+    axis.input = std::max<int64_t>(axis.output + reach - axis.pad_before - Between(0, reach), 1);
+    const int64_t breadth = axis.output > 40 ? 1 : Pick({1, 1, 3, 7});
+    const bool upright = OneIn(3);
+    const int64_t groups = Pick({1, 1, 2});
+    ConvShape shape = {{Pick({1, 1, 2}), {breadth, breadth}, axis},
+                       groups * Pick({32, 35, 49}),
+                       groups * Pick({32, 41, 70}),
+                       groups};
+    if (trial < 3) shape = {{1, {}, {130, 130, 5 + trial, 1, 2, 4}}, 600, 128};
+    ConvShape hint = shape;
+    hint.window.width.output = 10'000;
+    for (Window* window : {&shape.window, &hint.window}) {
+      if (upright) std::swap(window->height, window->width);
+    }
+    auto [image, weights] = ImageAndWeights(shape);
+    std::vector<Floats> inputs = {image};
+    const Epilogue epilogue = AnyEpilogue(OutputOf(shape), true, inputs);
+    const KernelPtr kernel = Make(shape, hint, weights, false, epilogue);
+    ASSERT_EQ(kernel->name(), "conv-toom-cook") << ", trial " << trial;
+    ASSERT_TRUE(Computes(*kernel, inputs,
+                         Interpret(epilogue, OutputOf(shape), DefineConv(shape, image, weights),
+                                   std::span(inputs).subspan(1))))
+        << ", trial " << trial;
+  }
+}
+
 TEST_P(Product, ConvSpansBlocks) {
   const WindowAxis same = {.input = 4, .output = 4, .kernel = 3, .pad_before = 1};
   const WindowAxis stem = {.input = 37, .output = 19, .kernel = 7, .stride = 2, .pad_before = 3};
   const WindowAxis long_filter = {.input = 400, .output = 9, .kernel = 256, .stride = 32, .pad_before = 64};
   const WindowAxis upsample = {.input = 130, .output = 260, .kernel = 4, .stride = 2, .pad_before = 1};
-  for (const ConvShape& shape : std::vector<ConvShape>{{{1, same, same}, 600, 9},
-                                                       {{1, same, same}, 130, 150},
-                                                       {{1, stem, stem}, 3, 17},
-                                                       {{1, stem, stem}, 30, 5},
-                                                       {{2, {}, long_filter}, 1, 18},
-                                                       {{2, {}, long_filter}, 3, 18},
-                                                       {{1, {5, 5}, {7, 7}}, 1200, 140, 2},
-                                                       {{1, {}, upsample}, 300, 5, 1, true}}) {
+  for (const ConvShape& shape :
+       std::vector<ConvShape>{{{1, same, same}, 600, 9},
+                              {{1, same, same}, 130, 150},
+                              {{1, stem, stem}, 3, 17},
+                              {{1, stem, stem}, 30, 5},
+                              {{2, {}, long_filter}, 1, 18},
+                              {{2, {}, long_filter}, 3, 18},
+                              {{1, {5, 5}, {7, 7}}, 1200, 140, 2},
+                              {{1, {}, upsample}, 300, 5, 1, true},
+                              {{2, {9, 17, 3, 2, 1, 1}, {12, 24, 4, 2, 1, 1}}, 200, 70, 1, true}}) {
     ASSERT_TRUE(CheckConv(shape)) << " of " << shape.input_channels << " to " << shape.output_channels
                                   << " channels";
   }

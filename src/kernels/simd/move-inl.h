@@ -52,10 +52,28 @@ HWY_INLINE void Transpose4x4(const std::byte* from, int64_t from_stride, std::by
 #endif
 }
 
+// Three planes become pixels of three colours. Returns how many columns that has done.
+HWY_INLINE int64_t InterleaveColours(const std::byte* from, int64_t from_stride, int64_t columns,
+                                     std::byte* to) {
+  int64_t c = 0;
+  for (; c + kLanes <= columns; c += kLanes) {
+    const auto plane = [&](int64_t row) { return from + (row * from_stride + c) * kWord; };
+    HWY_ALIGN float pixels[3 * kLanes];
+    hn::StoreInterleaved3(LoadBytes(plane(0)), LoadBytes(plane(1)), LoadBytes(plane(2)), kFloats, pixels);
+    std::memcpy(to + 3 * c * kWord, pixels, sizeof(pixels));
+  }
+  return c;
+}
+
 // In bands of 16 rows, so that each cache line of the target is written at one go.
 inline void Transpose(const std::byte* from, int64_t from_stride, int64_t rows, int64_t columns,
                       std::byte* to, int64_t to_stride) {
   constexpr int64_t kBand = 16;
+  if (rows == 3 && to_stride == 3) {
+    const int64_t done = InterleaveColours(from, from_stride, columns, to);
+    return TransposeWords(from + done * kWord, from_stride, rows, columns - done, to + 3 * done * kWord,
+                          to_stride);
+  }
   for (int64_t band = 0; band < rows; band += kBand) {
     const int64_t end = std::min(band + kBand, rows);
     for (int64_t c = 0; c < columns; c += 4) {

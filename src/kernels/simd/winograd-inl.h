@@ -147,10 +147,12 @@ struct PixelWriter {
 };
 
 template <int kSize>
-void TransformWeights(const float* taps, int64_t count, float* planes, int64_t plane_stride) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    TransformSquare<3, kSize + 2, Transforms<kSize>::Weights>(PlaneReader{taps + i, count},
-                                                              PlaneWriter{planes + i, plane_stride});
+void TransformWeights(const float* taps, int64_t inputs, int64_t width, float* planes, int64_t plane_stride) {
+  for (int64_t input = 0; input < inputs; ++input, taps += 9 * width, planes += width) {
+    for (int64_t i = 0; i < width; i += kLanes) {
+      TransformSquare<3, kSize + 2, Transforms<kSize>::Weights>(PlaneReader{taps + i, width},
+                                                                PlaneWriter{planes + i, plane_stride});
+    }
   }
 }
 

@@ -1,0 +1,8 @@
+#define HWY_BASELINE_TARGETS HWY_SCALAR
+#include "kernels/simd/layer_table-inl.h"
+
+namespace tensorsan::kernels::HWY_NAMESPACE {
+
+constinit const LayerLoops kLayerLoops = MakeLayerLoops();
+
+}  // namespace tensorsan::kernels::HWY_NAMESPACE
