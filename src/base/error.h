@@ -16,6 +16,7 @@ enum class ErrorKind {
   kLimit,        // Past a stated limit, such as memory.
   kFault,        // A run met an index out of bounds or an integer division by zero.
   kInternal,     // A bug of ours.
+  kCancelled,    // The caller asked a run to stop.
 };
 
 // The one exception type. The message gives the cause; the help gives the remedy.

@@ -35,4 +35,14 @@ inline void RaiseFaultFlags(int flags) {
 #endif
 }
 
+// Returns the fault flags that `work` raises, and leaves the thread's flags as they were.
+template <typename Work>
+int FaultFlagsOf(Work&& work) {
+  const int earlier_flags = TakeFaultFlags();
+  work();
+  const int flags = TakeFaultFlags();
+  RaiseFaultFlags(earlier_flags);
+  return flags;
+}
+
 }  // namespace tensorsan

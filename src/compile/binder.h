@@ -22,6 +22,6 @@ struct Stage {
 // Runs the shape rules on the real sizes, chooses the kernels and plans the arena. Throws what a run would,
 // if shapes cannot fit or work on sizes meets a fault.
 Schedule Bind(const Stage& stage, const std::vector<Tensor>& arguments, Target& target,
-              kernels::Workers& workers);
+              kernels::Workers& workers, bool grow_caches = false);
 
 }  // namespace tensorsan

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -112,6 +113,26 @@ class Translator {
   std::vector<Source> results_;  // One for each part.
 };
 
+void ReadInPlace(std::span<const Part> parts, std::vector<KernelChoice::Input>& inputs,
+                 kernels::Epilogue& epilogue) {
+  for (const Part& part : parts) {
+    for (const Part::Operand& operand : part.operands) {
+      if (!operand.layout) continue;
+      const auto input = std::ranges::find_if(inputs, [&](const KernelChoice::Input& each) {
+        return std::holds_alternative<size_t>(each) && std::get<size_t>(each) == operand.index;
+      });
+      // An operand that was expanded along its rows is one value for each.
+      const bool repeats = operand.layout->runs().back().stride == 0;
+      const auto strides =
+          repeats ? operand.layout->StridesFor(*operand.type.StaticShape()) : operand.StridesWithDenseRows();
+      if (input == inputs.end() || !strides) continue;
+      *input = InPlace{operand.index};
+      epilogue.input_strides.resize(inputs.size());
+      epilogue.input_strides[input - inputs.begin()] = *strides;
+    }
+  }
+}
+
 }  // namespace
 
 std::optional<kernels::Epilogue> TranslateEpilogue(std::span<const Part> parts, bool head,
@@ -132,8 +153,9 @@ std::optional<KernelChoice> ChooseElementwise(std::span<const Part> parts, kerne
                         true};
   }
   KernelChoice choice{.may_overwrite_input = true};
-  const std::optional<kernels::Epilogue> epilogue = TranslateEpilogue(parts, false, choice.inputs);
+  std::optional<kernels::Epilogue> epilogue = TranslateEpilogue(parts, false, choice.inputs);
   if (!epilogue) return std::nullopt;
+  ReadInPlace(parts, choice.inputs, *epilogue);
   choice.kernel = kernels::MakeElementwise(isa, parts.back().ResultShape(), *epilogue);
   return choice;
 }

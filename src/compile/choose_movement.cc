@@ -18,26 +18,17 @@ struct Copies {
 };
 
 // Fills the whole result, in row-major order over `shape`.
-Copies Read(const Shape& shape, std::vector<int64_t> strides, int64_t offset = 0) {
-  return {{{shape, {0, offset, std::move(strides)}, {0, 0, Strides(shape)}}}};
+Copies Read(const Shape& shape, std::vector<int64_t> strides) {
+  return {{{shape, {0, 0, std::move(strides)}, {0, 0, Strides(shape)}}}};
 }
 
-Copies TransposeCopies(const Transpose& op, const Part& part) {
-  const std::vector<int64_t> source = Strides(part.ShapeOf(0));
-  std::vector<int64_t> strides;
-  for (const int64_t axis : op.Resolve(std::ssize(source))) strides.push_back(source[axis]);
-  return Read(part.ResultShape(), strides);
-}
-
-Copies SliceCopies(const Part& part) {
-  const std::vector<SliceAxis> axes = Slice::Resolve(part.OperandTypes());
-  std::vector<int64_t> strides = Strides(part.ShapeOf(0));
-  int64_t offset = 0;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    offset += axes[i].start * strides[i];
-    strides[i] *= axes[i].step;
-  }
-  return Read(part.ResultShape(), strides, offset);
+// The operand's strides. It is read in place if it has any.
+std::vector<int64_t> ReadOperand(const Part& part, size_t operand, Copies& copies) {
+  const Shape shape = part.ShapeOf(operand);
+  const std::optional<Layout>& layout = part.operands[operand].layout;
+  const auto strides = layout ? layout->StridesFor(shape) : std::nullopt;
+  if (strides) copies.inputs[operand] = InPlace{operand};
+  return strides.value_or(Strides(shape));
 }
 
 Copies ConcatCopies(const Concat& op, const Part& part) {
@@ -48,7 +39,7 @@ Copies ConcatCopies(const Concat& op, const Part& part) {
   for (int i = 0; i < std::ssize(part.operands); ++i) {
     const Shape shape = part.ShapeOf(i);
     if (ElementCount(shape) == 0) continue;
-    copies.blocks.push_back({shape, {i, 0, Strides(shape)}, {0, offset, strides}});
+    copies.blocks.push_back({shape, {i, 0, ReadOperand(part, i, copies)}, {0, offset, strides}});
     offset += shape[axis] * strides[axis];
   }
   return copies;
@@ -119,21 +110,16 @@ std::optional<Copies> PadCopies(const Pad& op, const Part& part) {
     copies.blocks.push_back({box, constant, {0, corner + data[axis] * strides[axis], strides}});
     box[axis] = data[axis];
   }
-  copies.blocks.push_back({data, {0, 0, Strides(data)}, {0, corner, strides}});
+  copies.blocks.push_back({data, {0, 0, ReadOperand(part, 0, copies)}, {0, corner, strides}});
   return copies;
 }
 
 std::optional<Copies> CopiesOf(const Part& part) {
   const Node& node = *part.node;
-  if (const auto* op = node.As<Transpose>()) return TransposeCopies(*op, part);
   if (const auto* op = node.As<Concat>()) return ConcatCopies(*op, part);
   if (const auto* op = node.As<Split>()) return SplitCopies(*op, part);
   if (const auto* op = node.As<Pad>()) return PadCopies(*op, part);
-  if (node.As<Slice>() != nullptr) return SliceCopies(part);
   if (node.As<Tile>() != nullptr) return RepeatCopies(part, false);
-  if (node.As<Expand>() != nullptr) {
-    return Read(part.ResultShape(), BroadcastStrides(part.ShapeOf(0), part.ResultShape()));
-  }
   if (const auto* op = node.As<Resize>(); op != nullptr && RepeatsEachElement(*op, part)) {
     return RepeatCopies(part, true);
   }
@@ -144,10 +130,15 @@ std::optional<KernelChoice> ChooseGather(const Gather& op, const Part& part) {
   const ElementType index = part.operands[1].type.element;
   if (index != ElementType::kI32 && index != ElementType::kI64) return std::nullopt;
   const AxisSplit table = SplitAround(part.ShapeOf(0), op.axis);
-  return KernelChoice{
+  KernelChoice choice{
       kernels::MakeGather({table.outer, table.extent, table.inner * ByteWidth(part.results[0].element),
                            ElementCount(part.ShapeOf(1)), ByteWidth(index)}),
       FirstOperands(2)};
+  // The kernel copies bytes, so a misaligned table can stay in its file.
+  if (const Tensor stored = part.StoredWeight(0)) {
+    choice.inputs[0] = Tensor::Borrow(ElementType::kU8, {std::ssize(stored.bytes())}, stored.stored_data());
+  }
+  return choice;
 }
 
 }  // namespace

@@ -28,7 +28,9 @@ std::optional<KernelChoice> ChooseReduce(const ReduceAttributes& op, kernels::Re
   for (int64_t axis = axes.front(); axis < axes.back(); ++axis) {
     if (shape[axis] != 1 && !std::ranges::binary_search(axes, axis)) return std::nullopt;
   }
-  return KernelChoice{MakeReduce(isa, Around(shape, axes.front(), axes.back() + 1), reduction),
+  const kernels::AxisShape split = Around(shape, axes.front(), axes.back() + 1);
+  const bool is_image = split.inner > 1 && split.extent >= 512;
+  return KernelChoice{(is_image ? kernels::MakeGlobalPool : kernels::MakeReduce)(isa, split, reduction),
                       FirstOperands(1)};
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 bool IsStoredWeight(const Node& node, size_t position, const Tensor& tensor) {
   const Tensor& stored = node.operand(position)->type.constant;
-  return stored && stored.data() == tensor.data() && stored.shape() == tensor.shape();
+  return stored && stored.stored_data() == tensor.stored_data() && stored.shape() == tensor.shape();
 }
 
 // Copies are exact on either path, and only the reference can report an index or a divisor and go on.

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/fork.h"
 #include "compile/program.h"
 
 namespace tensorsan {
@@ -28,7 +29,7 @@ class ExactPlan {
   const Program& ProgramFor(const Node& node, const std::vector<Tensor>& operands);
 
   kernels::Isa isa_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::pair<const Node*, Signature>, std::unique_ptr<Program>> programs_;
 };
 

@@ -35,6 +35,7 @@ Executable::Executable(const Model& model, kernels::Isa isa) : model_(model), is
         axes_by_name_[std::string(*name)].push_back({input, axis});
     }
   }
+  has_defaults_ = std::ranges::count(usual.given, false) > 0;
   usual_ = &ProgramFor(usual);
 }
 
@@ -72,7 +73,9 @@ const Program& Executable::ProgramFor(const Assumptions& assumptions) {
 }
 
 std::vector<Tensor> Executable::Run(const std::vector<Tensor>& inputs, RunContext& context) {
-  Assumptions assumptions{.names_hold = NamesHold(inputs)};
+  const bool names_hold = NamesHold(inputs);
+  if (names_hold && !has_defaults_) return usual_->Run(inputs, context);
+  Assumptions assumptions{.names_hold = names_hold};
   std::vector<Tensor> arguments;
   for (const Tensor& input : inputs) {
     assumptions.given.push_back(static_cast<bool>(input));

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "compile/program.h"
 #include "ir/model.h"
 
@@ -40,9 +41,10 @@ class Executable {
   const Model& model_;
   kernels::Isa isa_;
   std::map<std::string, std::vector<Axis>> axes_by_name_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<Assumptions, std::unique_ptr<Program>> programs_;
   const Program* usual_;
+  bool has_defaults_;
 };
 
 // Throws unless each input has its declared element type, rank and fixed sizes, or is absent and has a

@@ -5,14 +5,17 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/fork.h"
 #include "compile/binder.h"
 #include "ops/evaluator.h"
 #include "ops/interpreter.h"
+#include "runtime/step_timer.h"
+#include "tensor/cache.h"
 
 namespace tensorsan {
 namespace {
 
-constexpr size_t kSchedulesKept = 16;
+constexpr size_t kSchedulesKept = 64;
 
 bool IsConstant(const Value* value) { return value->ProducerIf<Constant>() != nullptr; }
 
@@ -71,32 +74,43 @@ class Plan::Stretch final : public Piece {
     ElementType element;
     Shape shape;
     Tensor contents;  // Only of an argument that steers shapes.
+    std::pair<int64_t, int64_t> room;
+
+    static std::pair<int64_t, int64_t> RoomOf(const Tensor& tensor) {
+      const CacheBuffer* cache = tensor.cache();
+      return cache != nullptr ? std::pair(cache->axis(), cache->capacity()) : std::pair<int64_t, int64_t>();
+    }
 
     bool IsMetBy(const Tensor& tensor) const {
-      return tensor.element() == element && tensor.shape() == shape &&
-             (!contents || contents.data() == tensor.data() || Identical(contents, tensor));
+      return tensor.element() == element && tensor.shape() == shape && RoomOf(tensor) == room &&
+             (!contents || contents.data() == tensor.data() || Identical(contents, Dense(tensor)));
     }
   };
 
   struct Binding {
     std::vector<Expectation> expectations;
+    bool grows_caches;
     std::shared_ptr<const Schedule> schedule;
   };
 
   std::shared_ptr<const Schedule> ScheduleFor(const std::vector<Tensor>& arguments, RunContext& context) {
     const std::lock_guard lock(mutex_);
     const auto found = std::ranges::find_if(bindings_, [&](const Binding& binding) {
-      return std::ranges::equal(binding.expectations, arguments, &Expectation::IsMetBy);
+      return binding.grows_caches == context.grow_caches &&
+             std::ranges::equal(binding.expectations, arguments, &Expectation::IsMetBy);
     });
     if (found != bindings_.end()) {
       bindings_.splice(bindings_.begin(), bindings_, found);
       return found->schedule;
     }
-    Binding binding{.schedule = std::make_shared<Schedule>(Bind(stage_, arguments, target_, context))};
+    Binding binding{.grows_caches = context.grow_caches,
+                    .schedule = std::make_shared<Schedule>(
+                        Bind(stage_, arguments, target_, context, context.grow_caches))};
     for (size_t i = 0; i < arguments.size(); ++i) {
       const bool steers = stage_.steering.contains(stage_.arguments[i]);
-      binding.expectations.push_back(
-          {arguments[i].element(), arguments[i].shape(), steers ? arguments[i] : Tensor()});
+      binding.expectations.push_back({arguments[i].element(), arguments[i].shape(),
+                                      steers ? Dense(arguments[i]) : Tensor(),
+                                      Expectation::RoomOf(arguments[i])});
     }
     if (bindings_.size() == kSchedulesKept) bindings_.pop_back();
     return bindings_.emplace_front(std::move(binding)).schedule;
@@ -104,7 +118,7 @@ class Plan::Stretch final : public Piece {
 
   Stage stage_;
   Target& target_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<Binding> bindings_;  // The latest first.
 };
 
@@ -135,10 +149,13 @@ class Plan::Cut final : public Piece {
     RunContext& context;
 
     std::vector<Tensor> RunOp(const Node& node, const std::vector<Tensor>& operands) const {
-      const StepTimer timer(context.profile, node, "reference", 0);
-      std::vector<Tensor> results = EvaluateNode(node, operands);
+      std::vector<Tensor> results;
+      RunTimed(context, node, "reference", 0, 0, [&] { results = EvaluateNode(node, Dense(operands)); });
       context.alarms.Listen(&node);
       return results;
+    }
+    static Tensor Stack(const Node& loop, size_t result, const std::vector<Tensor>& rows) {
+      return StackRows(loop, result, Dense(rows));
     }
     std::vector<Tensor> RunRegion(const Node& /*node*/, size_t region,
                                   const std::vector<Tensor>& arguments) const {
@@ -161,7 +178,7 @@ Plan::Plan(const Graph& graph, Target& target, const std::vector<bool>& shape_de
   };
   for (const Node* node : LiveNodes(graph)) {
     const OpInfo& info = node->op().info();
-    bool cuts = HasControlFlow(*node);
+    bool cuts = HasControlFlow(*node) || info.draws;  // A cut runs on the caller's thread, in each run.
     for (size_t i = 0; i < node->operands().size(); ++i) {
       cuts |= info.shape_operands.Contains(i) && !is_derived(node->operand(i));
     }
@@ -174,6 +191,8 @@ Plan::Plan(const Graph& graph, Target& target, const std::vector<bool>& shape_de
     const bool follows = info.flow == Flow::kShapeOf || std::ranges::all_of(node->operands(), is_derived);
     for (const Value* result : node->results()) derived[result->id()] = follows;
   }
+  const auto is_argument = [](const Value* value) { return value->producer() == nullptr; };
+  lends_arguments_ = links_.empty() && std::ranges::none_of(graph.outputs(), is_argument);
   end_stretch();
   AssignRegisters(graph);
 }
@@ -212,6 +231,8 @@ void Plan::AssignRegisters(const Graph& graph) {
 }
 
 std::vector<Tensor> Plan::Run(const std::vector<Tensor>& arguments, RunContext& context) const {
+  context.StopIfAsked();
+  if (!lends_arguments_) context.given_up.clear();
   std::vector<Tensor> registers = initial_registers_;
   std::ranges::copy(arguments, registers.begin() + 1);
   const auto read = [&](const std::vector<size_t>& numbers) {

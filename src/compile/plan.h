@@ -39,6 +39,7 @@ class Plan {
   std::vector<Link> links_;
   std::vector<Tensor> initial_registers_;  // The first is absent, for omitted operands. Constants are set.
   std::vector<size_t> outputs_;
+  bool lends_arguments_ = false;  // Only one stretch reads them, so it knows when they are free.
 };
 
 }  // namespace tensorsan

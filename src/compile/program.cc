@@ -7,11 +7,8 @@ namespace tensorsan {
 namespace {
 
 int Lower(Graph& graph, Fidelity fidelity) {
-  const int earlier_flags = TakeFaultFlags();
-  RunPipeline(graph, fidelity == Fidelity::kExact ? Need::kRequired : Need::kOptional);
-  const int flags = TakeFaultFlags();
-  RaiseFaultFlags(earlier_flags);
-  return flags;
+  return FaultFlagsOf(
+      [&] { RunPipeline(graph, fidelity == Fidelity::kExact ? Need::kRequired : Need::kOptional); });
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "kernels/matmul.h"
 #include "tensor/tensor.h"
 
@@ -29,7 +30,7 @@ class Target {
                                    FunctionRef<kernels::PackedWeightsPtr()> pack) {
     form.insert(form.end(), weight.shape().begin(), weight.shape().end());
     const std::lock_guard lock(mutex_);
-    kernels::PackedWeightsPtr& packed = packed_[{weight.data(), std::move(form)}];
+    kernels::PackedWeightsPtr& packed = packed_[{weight.stored_data(), std::move(form)}];
     if (packed == nullptr) {
       packed = pack();
       weight.ReleasePages();
@@ -40,7 +41,7 @@ class Target {
  private:
   kernels::Isa isa_;
   Fidelity fidelity_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::pair<const void*, std::vector<int64_t>>, kernels::PackedWeightsPtr> packed_;
 };
 

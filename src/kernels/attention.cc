@@ -1,22 +1,35 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
+#include <array>
+#include <cfloat>
 #include <cmath>
 
+#include "base/memory.h"
 #include "kernels/broadcast.h"
 #include "kernels/gemm.h"
 
 namespace tensorsan::kernels {
 namespace {
 
-// The rest of a worker's scratch, in floats.
-constexpr int64_t kQueryElements = 16 << 10;
-constexpr int64_t kScoreElements = 64 << 10;
-constexpr int64_t kPackedElements = 112 << 10;
-static_assert(kGemmScratchBytes + sizeof(float) * (kQueryElements + kScoreElements + kPackedElements) <=
-              kWorkerScratchBytes);
+constexpr int64_t kBlockQueries = int64_t{4} * kTileRows;
+constexpr int64_t kMostSpanQueries = 32 * kBlockQueries;
+constexpr int64_t kMostBlockKeys = 256;
+constexpr int64_t kMostDepth = 768;
+constexpr int64_t kPackedElements = 128 << 10;
+constexpr int64_t kLeastPackingQueries = 4;  // Fewer do not repay the packing of K and V.
 
-constexpr int64_t kLeastQueries = 4;  // Fewer do not repay the packing of K and V.
+struct Scratch {
+  alignas(kAlignment) std::array<std::byte, kGemmScratchBytes> gemm;
+  alignas(kAlignment) std::array<float, kPackedElements> packed;
+  alignas(kAlignment) std::array<float, kBlockQueries * kMostBlockKeys> scores;
+  alignas(kAlignment) std::array<float, kBlockQueries * kMostDepth> queries;
+  alignas(kAlignment) std::array<float, kMostDepth> row;
+  std::array<float, kMostSpanQueries> peaks;
+  std::array<float, kMostSpanQueries> sums;
+  std::array<float, kBlockQueries> corrections;
+};
+static_assert(sizeof(Scratch) <= kWorkerScratchBytes);
 
 // The matrices of one operand.
 class Matrices {
@@ -27,6 +40,7 @@ class Matrices {
         columns_(strides.back()) {}
 
   int64_t row_stride() const { return rows_; }
+  bool has_a_dense_side() const { return rows_ == 1 || columns_ == 1; }
   int64_t Offset(int64_t head, int64_t row) const { return index_.Offset(head) + row * rows_; }
   StridedMatrix Of(const float* data, int64_t head) const {
     return {reinterpret_cast<const std::byte*>(data + Offset(head, 0)), rows_, columns_};
@@ -38,8 +52,19 @@ class Matrices {
   int64_t columns_;
 };
 
-int64_t MostRowsAtOnce(const AttentionShape& shape) {
-  return std::min(kScoreElements / shape.keys, kQueryElements / shape.depth) / kTileRows * kTileRows;
+// A block of K or V, [k, n], with its packed copy if it has one.
+struct Factor {
+  StridedMatrix matrix;
+  int64_t k;
+  int64_t n;
+  const float* packed = nullptr;
+};
+
+int64_t KeysPerBlock(const Loops& loops, const AttentionShape& shape) {
+  const int64_t width = loops.panel_width;
+  const int64_t fitting = kPackedElements / (shape.depth + RoundUp(shape.value_depth, loops.lanes));
+  const int64_t most = std::min(kMostBlockKeys, fitting) / width * width;
+  return RoundUp(CeilDivide(shape.keys, CeilDivide(shape.keys, most)), width);
 }
 
 class Attention final : public Kernel {
@@ -51,86 +76,136 @@ class Attention final : public Kernel {
         key_(shape.heads, shape.key_strides),
         value_(shape.heads, shape.value_strides),
         output_(shape.heads, shape.output_strides),
-        key_size_(PackedSize(loops, shape.depth, shape.keys)),
-        packs_once_(key_size_ + PackedSize(loops, shape.keys, shape.value_depth) <= kPackedElements),
-        block_rows_(std::min<int64_t>(MostRowsAtOnce(shape), (packs_once_ ? 4 : 24) * kTileRows)) {
+        block_keys_(KeysPerBlock(loops, shape)),
+        packs_(shape.queries >= kLeastPackingQueries || !key_.has_a_dense_side() ||
+               !value_.has_a_dense_side()) {
     if (!shape.mask_strides.empty()) mask_.emplace(shape.heads, shape.mask_strides);
   }
 
   std::string_view name() const override { return "attention"; }
 
   void Run(const Call& call) const override {
-    const int64_t blocks = CeilDivide(shape_.queries, block_rows_);
-    const double cycles = static_cast<double>(block_rows_ * shape_.keys) *
-                          static_cast<double>(shape_.depth + shape_.value_depth + 40) /
-                          static_cast<double>(2 * loops_.lanes);
     const int64_t heads = ElementCount(shape_.heads);
-    // Whole heads pack their keys only once, so they are cut only if there are too few to share.
-    const int64_t parts = std::min(
-        blocks, CeilDivide(TaskCount(call.workers, cycles * static_cast<double>(heads * blocks)), heads));
-    ForRanges(call.workers, heads * parts, cycles * static_cast<double>(blocks) / static_cast<double>(parts),
-              [&](Range range, std::byte* scratch) {
-                for (int64_t i = range.begin; i < range.end; ++i) {
-                  RunHead(call, i / parts, Share(shape_.queries, parts, i % parts), scratch);
-                }
-              });
+    const double cycles = static_cast<double>((shape_.queries + kLeastPackingQueries) * shape_.keys) *
+                          static_cast<double>(shape_.depth + shape_.value_depth + 30) /
+                          static_cast<double>(2 * loops_.lanes);
+    // Each span of queries packs the keys again, so heads are cut only if there are too few to share evenly.
+    const int64_t tasks = TaskCount(call.workers, cycles * static_cast<double>(heads));
+    const int64_t wanted = heads % call.workers.size() == 0 ? 1 : CeilDivide(tasks, heads);
+    const int64_t spans = std::max(std::min(wanted, CeilDivide(shape_.queries, kBlockQueries)),
+                                   CeilDivide(shape_.queries, kMostSpanQueries));
+    const auto run = [&](Range range, std::byte* scratch) {
+      for (int64_t i = range.begin; i < range.end; ++i) {
+        RunSpan(call, i / spans, Share(shape_.queries, spans, i % spans),
+                *reinterpret_cast<Scratch*>(scratch));
+      }
+    };
+    const double span_cycles = cycles / static_cast<double>(spans);
+    if (span_cycles < kLeastCyclesPerTask) return ForRanges(call.workers, heads * spans, span_cycles, run);
+    call.workers.For(heads * spans, [&](int64_t i, std::byte* scratch) { run({i, i + 1}, scratch); });
   }
 
  private:
-  void Pack(const StridedMatrix& matrix, int64_t k, int64_t n, float* packed) const {
-    for (int64_t column = 0; column < n; column += loops_.panel_width) {
-      PackPanel(loops_, matrix.From(0, column), k, std::min(loops_.panel_width, n - column),
-                packed + column * k);
+  void Pack(Factor& factor, float* packed) const {
+    for (int64_t column = 0; column < factor.n; column += loops_.panel_width) {
+      PackPanel(loops_, factor.matrix.From(0, column), factor.k,
+                std::min(loops_.panel_width, factor.n - column), packed + column * factor.k);
     }
+    factor.packed = packed;
   }
 
-  void Map(Opcode opcode, MapOperand a, MapOperand b, float* output, int64_t rows, int64_t columns) const {
-    loops_.map[static_cast<int>(opcode)]({{a, b}, output, columns, rows, columns, 0, 0});
+  void Map(Opcode opcode, MapOperand a, MapOperand b, float* output, int64_t stride, int64_t rows,
+           int64_t columns) const {
+    loops_.map[static_cast<int>(opcode)]({{a, b}, output, stride, rows, columns, 0, 0});
   }
 
-  void RunHead(const Call& call, int64_t head, Range queries, std::byte* scratch) const {
-    auto* const scaled = reinterpret_cast<float*>(scratch + kGemmScratchBytes);
-    float* const scores = scaled + kQueryElements;
-    float* const keys = packs_once_ ? scores + kScoreElements : nullptr;
-    float* const values = packs_once_ ? keys + key_size_ : nullptr;
-    const StridedMatrix key = key_.Of(FloatInput(call, 1), head);
-    const StridedMatrix value = value_.Of(FloatInput(call, 2), head);
-    if (packs_once_) {
-      Pack(key, shape_.depth, shape_.keys, keys);
-      Pack(value, shape_.keys, shape_.value_depth, values);
+  void MultiplyBy(const Factor& b, DenseRows a, int64_t rows, float* c, int64_t c_stride, bool accumulate,
+                  Scratch& scratch) const {
+    if (packs_) {
+      const GemmShape shape = {.m = rows, .n = b.n, .length = b.k};
+      const GemmOperands operands = {.a = a,
+                                     .packed_b = b.packed,
+                                     .b = b.matrix,
+                                     .c = c,
+                                     .c_stride = c_stride,
+                                     .accumulate = accumulate};
+      return Multiply(loops_, shape, operands, WholeProduct(shape), scratch.gemm.data());
     }
-    for (int64_t first = queries.begin; first < queries.end; first += block_rows_) {
-      const int64_t rows = std::min(block_rows_, queries.end - first);
-      DenseRows query{FloatInput(call, 0) + query_.Offset(head, first), query_.row_stride()};
-      if (shape_.query_scale != 1) {
-        Map(Opcode::kMul, {query.data, query.stride}, {&shape_.query_scale, 0, true}, scaled, rows,
-            shape_.depth);
-        query = {scaled, shape_.depth};
+    const auto* data = reinterpret_cast<const float*>(b.matrix.data);
+    for (int64_t r = 0; r < rows; ++r, c += c_stride) {
+      float* y = accumulate ? scratch.row.data() : c;
+      if (b.matrix.k_stride == 1) {
+        loops_.matrix_times_vector({data, b.n, b.k, b.matrix.n_stride}, a.data + r * a.stride, y);
+      } else {
+        loops_.vector_times_matrix({data, b.k, b.n, b.matrix.k_stride}, a.data + r * a.stride, y);
       }
-      const GemmShape scoring = {.m = rows, .n = shape_.keys, .length = shape_.depth};
-      Multiply(loops_, scoring,
-               {.a = query, .packed_b = keys, .b = key, .c = scores, .c_stride = shape_.keys},
-               WholeProduct(scoring), scratch);
-      Weigh(scores, rows, mask_ ? FloatInput(call, 3) + mask_->Offset(head, first) : nullptr);
-      const GemmShape mixing = {.m = rows, .n = shape_.value_depth, .length = shape_.keys};
-      Multiply(loops_, mixing,
-               {.a = DenseRows{scores, shape_.keys},
-                .packed_b = values,
-                .b = value,
-                .c = FloatOutput(call) + output_.Offset(head, first),
-                .c_stride = output_.row_stride()},
-               WholeProduct(mixing), scratch);
+      if (accumulate) Map(Opcode::kAdd, {c}, {y}, c, 0, 1, b.n);
     }
   }
 
-  void Weigh(float* scores, int64_t rows, const float* mask) const {
-    const int64_t keys = shape_.keys;
-    if (shape_.score_scale != 1)
-      Map(Opcode::kMul, {scores, 0}, {&shape_.score_scale, 0, true}, scores, 1, rows * keys);
-    if (mask != nullptr) Map(Opcode::kAdd, {scores, keys}, {mask, mask_->row_stride()}, scores, rows, keys);
-    loops_.softmax_rows({scores, rows, keys, keys}, false, scores);
-    for (float* row = scores; shape_.nan_weight && row < scores + rows * keys; row += keys) {
-      if (std::isnan(*row)) std::fill_n(row, keys, *shape_.nan_weight);
+  // The output holds each query's weighted sum so far, which shrinks whenever a block brings a higher score.
+  void RunSpan(const Call& call, int64_t head, Range queries, Scratch& scratch) const {
+    const StridedMatrix keys = key_.Of(FloatInput(call, 1), head);
+    const StridedMatrix values = value_.Of(FloatInput(call, 2), head);
+    float* const output = FloatOutput(call) + output_.Offset(head, queries.begin);
+    const int64_t stride = output_.row_stride();
+    std::fill_n(scratch.peaks.begin(), queries.size(), -FLT_MAX);
+    std::fill_n(scratch.sums.begin(), queries.size(), 0.0F);
+    for (int64_t first_key = 0; first_key < shape_.keys; first_key += block_keys_) {
+      const int64_t count = std::min(block_keys_, shape_.keys - first_key);
+      Factor key = {keys.From(0, first_key), shape_.depth, count};
+      Factor value = {values.From(first_key, 0), count, shape_.value_depth};
+      if (packs_) {
+        Pack(key, scratch.packed.data());
+        Pack(value, scratch.packed.data() + shape_.depth * block_keys_);
+      }
+      for (int64_t done = 0; done < queries.size(); done += kBlockQueries) {
+        const int64_t rows = std::min(kBlockQueries, queries.size() - done);
+        const int64_t first = queries.begin + done;
+        float* const scores = scratch.scores.data();
+        float* const sums = output + done * stride;
+        MultiplyBy(key, ScaledQueries(call, head, first, rows, scratch), rows, scores, block_keys_, false,
+                   scratch);
+        loops_.weigh_scores({scores, block_keys_, rows, count, shape_.score_scale,
+                             mask_ ? FloatInput(call, 3) + mask_->Offset(head, first) + first_key : nullptr,
+                             mask_ ? mask_->row_stride() : 0, &scratch.peaks[done], &scratch.sums[done],
+                             scratch.corrections.data()});
+        if (first_key > 0)
+          Map(Opcode::kMul, {sums, stride}, {scratch.corrections.data(), 1, true}, sums, stride, rows,
+              value.n);
+        MultiplyBy(value, {scores, block_keys_}, rows, sums, stride, first_key > 0, scratch);
+        if (first_key + count == shape_.keys)
+          Map(Opcode::kDiv, {sums, stride}, {&scratch.sums[done], 1, true}, sums, stride, rows, value.n);
+      }
+    }
+    if (shape_.nan_weight) ReplaceNanRows(values, queries.size(), output, scratch);
+  }
+
+  DenseRows ScaledQueries(const Call& call, int64_t head, int64_t first, int64_t rows,
+                          Scratch& scratch) const {
+    const DenseRows queries{FloatInput(call, 0) + query_.Offset(head, first), query_.row_stride()};
+    if (shape_.query_scale == 1) return queries;
+    Map(Opcode::kMul, {queries.data, queries.stride}, {&shape_.query_scale, 0, true}, scratch.queries.data(),
+        shape_.depth, rows, shape_.depth);
+    return {scratch.queries.data(), shape_.depth};
+  }
+
+  // A softmax is NaN throughout where its weights add up to NaN, or to zero because every score is -inf.
+  void ReplaceNanRows(const StridedMatrix& values, int64_t rows, float* output, Scratch& scratch) const {
+    const float* replacement = nullptr;
+    for (int64_t r = 0; r < rows; ++r, output += output_.row_stride()) {
+      if (std::isgreater(scratch.sums[r], 0.0F)) continue;
+      if (replacement != nullptr) {
+        std::copy_n(replacement, shape_.value_depth, output);
+        continue;
+      }
+      std::fill_n(scratch.scores.begin(), block_keys_, *shape_.nan_weight);
+      for (int64_t first = 0; first < shape_.keys; first += block_keys_) {
+        const Factor value = {values.From(first, 0), std::min(block_keys_, shape_.keys - first),
+                              shape_.value_depth};
+        MultiplyBy(value, {scratch.scores.data(), 0}, 1, output, 0, first > 0, scratch);
+      }
+      replacement = output;
     }
   }
 
@@ -141,9 +216,8 @@ class Attention final : public Kernel {
   Matrices value_;
   Matrices output_;
   std::optional<Matrices> mask_;
-  int64_t key_size_;
-  bool packs_once_;  // Otherwise each block of queries packs K and V again, piece by piece.
-  int64_t block_rows_;
+  int64_t block_keys_;
+  bool packs_;
 };
 
 }  // namespace
@@ -152,9 +226,8 @@ KernelPtr MakeAttention(Isa isa, const AttentionShape& shape) {
   const auto is_dense = [](const Extents& strides, int64_t columns) {
     return strides.empty() || strides.back() == 1 || columns == 1;
   };
-  if (shape.queries < kLeastQueries || MostRowsAtOnce(shape) == 0 ||
-      !is_dense(shape.query_strides, shape.depth) || !is_dense(shape.mask_strides, shape.keys) ||
-      !is_dense(shape.output_strides, shape.value_depth)) {
+  if (std::max(shape.depth, shape.value_depth) > kMostDepth || !is_dense(shape.query_strides, shape.depth) ||
+      !is_dense(shape.mask_strides, shape.keys) || !is_dense(shape.output_strides, shape.value_depth)) {
     return nullptr;
   }
   return std::make_unique<Attention>(LoopsFor(isa), shape);

@@ -27,8 +27,9 @@ struct AttentionShape {
   std::optional<float> nan_weight;  // Replaces the weights of a row whose softmax is NaN.
 };
 
-// The inputs are Q, K, V and the mask. The scores of a few queries at a time stay in the worker's scratch.
-// Null if separate kernels would do better, or if the rows of Q, the mask or the output are not dense.
+// The inputs are Q, K, V and the mask. The softmax is online, over one block of keys after another, so the
+// scores never leave the cache. Null if a head is very deep, or if the rows of Q, the mask or the output are
+// not dense.
 KernelPtr MakeAttention(Isa isa, const AttentionShape& shape);
 
 }  // namespace tensorsan::kernels

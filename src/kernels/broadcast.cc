@@ -37,6 +37,17 @@ Extents BroadcastStrides(const Extents& from, const Extents& to) {
   return strides;
 }
 
+size_t ColumnAxes(const Extents& shape, const std::vector<Extents>& strides) {
+  size_t axes = shape.size();
+  for (const Extents& operand : strides) {
+    for (;; --axes) {
+      const StridedIndex columns = {std::span(shape).last(axes), std::span(operand).last(axes)};
+      if (columns.is_linear() && columns.step() <= 1) break;
+    }
+  }
+  return axes;
+}
+
 StridedIndex::StridedIndex(std::span<const int64_t> shape, std::span<const int64_t> strides) {
   for (size_t i = ElementCount(shape) == 0 ? 0 : shape.size(); i-- > 0;) {
     if (shape[i] == 1) continue;

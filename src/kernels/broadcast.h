@@ -16,6 +16,10 @@ Extents BroadcastShape(const Extents& a, const Extents& b);
 // The strides of a dense tensor of shape `from` along the axes of `to`: zero where it is repeated.
 Extents BroadcastStrides(const Extents& from, const Extents& to);
 
+// The most trailing axes of `shape` over which each operand, given by its strides, is either dense or
+// constant.
+size_t ColumnAxes(const Extents& shape, const std::vector<Extents>& strides);
+
 // Turns a row-major index over some axes into an offset. It merges axes where their strides allow.
 class StridedIndex {
  public:

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <span>
 
 #include "base/error.h"
 #include "kernels/epilogue.h"
@@ -8,20 +7,10 @@
 namespace tensorsan::kernels {
 namespace {
 
-// The most trailing axes over which each input is either dense or constant.
-size_t ColumnAxes(const Extents& shape, const Epilogue& epilogue) {
-  size_t axes = shape.size();
-  for (const Extents& input : epilogue.input_shapes) {
-    const Extents strides = BroadcastStrides(input, shape);
-    while (!StridedIndex(std::span(shape).last(axes), std::span(strides).last(axes)).is_linear()) --axes;
-  }
-  return axes;
-}
-
 class Elementwise final : public Kernel {
  public:
   Elementwise(const Loops& loops, const Extents& shape, const Epilogue& epilogue)
-      : program_(loops, epilogue, shape, {.column_axes = ColumnAxes(shape, epilogue)}) {}
+      : program_(loops, epilogue, shape, {.column_axes = ColumnAxes(shape, InputStrides(epilogue, shape))}) {}
 
   std::string_view name() const override { return "elementwise"; }
 

@@ -27,6 +27,8 @@ enum class Opcode : uint8_t {
   kHardSwish,
   kGelu,
   kGeluTanh,
+  kSilu,    // x * Sigmoid(x)
+  kAffine,  // x * alpha + beta, rounded twice
   // Two operands.
   kAdd,
   kSub,
@@ -59,6 +61,9 @@ inline constexpr int kMaxInstructions = 16;
 struct Epilogue {
   std::vector<Instruction> instructions;
   std::vector<Extents> input_shapes;  // Each broadcasts to the output's shape, by NumPy's rules.
+
+  // Where it has an entry that is not empty, that input lies by those strides. The innermost is 0 or 1.
+  std::vector<Extents> input_strides;
 };
 
 // An epilogue with no head. The output may share its memory with an input of the same shape.

@@ -123,7 +123,7 @@ class BlockProduct {
                      .segments = block_.segments.size(),
                      .length = block_.part.size(),
                      .c_stride = stride,
-                     .accumulate = start_ > 0,
+                     .accumulate = start_ > 0 || operands_.accumulate,
                      .prefetch = prefetch,
                      .prefetch_step = step};
     for (int64_t column = columns_.begin; column < columns_.end;

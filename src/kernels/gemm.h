@@ -56,6 +56,7 @@ struct GemmOperands {
   const float* next_b = nullptr;  // The packed block that this worker will probably need next.
   float* c = nullptr;
   int64_t c_stride = 0;
+  bool accumulate = false;  // The product is added to C.
 
   // With a program, C is the part of the call's output that starts at this row and column.
   const Program* program = nullptr;

@@ -125,16 +125,64 @@ class MatMul final : public Kernel {
   Program program_;
 };
 
+constexpr int64_t kBandElements = 1 << 20;
+
+// Whole rows of a stored [n, k] make whole panels.
+void PackTransposed(const Loops& loops, const WeightColumns& b, int64_t k, float* packed, Workers& workers,
+                    FunctionRef<void()> was_read) {
+  const int64_t band = RoundUp(CeilDivide(kBandElements, k), loops.panel_width);
+  for (int64_t first = 0; first < b.n; first += band) {
+    const StridedMatrix source = DenseMatrix(b.data, k, b.n, true).From(0, first);
+    ForEachPanel(loops, workers, 1, k, std::min(band, b.n - first), [&](int64_t, Range columns) {
+      PackPanel(loops, source.From(0, columns.begin), k, columns.size(),
+                packed + (first + columns.begin) * k);
+    });
+    was_read();
+  }
+}
+
+// A few rows of a stored [k, n] go to every panel at a time, so that memory is read in long streams.
+void PackPlain(const Loops& loops, const WeightColumns& b, int64_t k, float* packed, Workers& workers,
+               FunctionRef<void()> was_read) {
+  constexpr int64_t kRows = 8;
+  const StridedMatrix source = DenseMatrix(b.data, k, b.n, false);
+  const int64_t band = RoundUp(CeilDivide(kBandElements, b.n), kRows * workers.size());
+  for (int64_t first = 0; first < k; first += band) {
+    const int64_t groups = CeilDivide(std::min(band, k - first), kRows);
+    ForRanges(workers, groups, static_cast<double>(kRows * b.n), [&](Range range, std::byte*) {
+      for (int64_t row = first + range.begin * kRows; row < first + range.end * kRows; row += kRows) {
+        for (int64_t column = 0; column < b.n; column += loops.panel_width) {
+          const int64_t columns = std::min(loops.panel_width, b.n - column);
+          PackPanel(loops, source.From(row, column), std::min(kRows, k - row), columns,
+                    packed + column * k + row * RoundUp(columns, loops.lanes));
+        }
+      }
+    });
+    was_read();
+  }
+}
+
 }  // namespace
 
 PackedWeightsPtr PackMatMulWeights(Isa isa, const void* b, int64_t k, int64_t n, bool transpose_b,
                                    Workers& workers) {
+  const WeightColumns whole = {b, n};
+  return PackMatMulWeights(isa, {&whole, 1}, k, transpose_b, workers, [](size_t) {});
+}
+
+PackedWeightsPtr PackMatMulWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k,
+                                   bool transpose_b, Workers& workers, FunctionRef<void(size_t)> was_read) {
   const Loops& loops = LoopsFor(isa);
+  int64_t n = 0;
+  for (const WeightColumns& piece : pieces) {
+    Expect(n % loops.panel_width == 0, "joined weights do not fill whole panels");
+    n += piece.n;
+  }
   auto packed = std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, PackedSize(loops, k, n));
-  const StridedMatrix source = DenseMatrix(b, k, n, transpose_b);
-  ForEachPanel(loops, workers, 1, k, n, [&](int64_t, Range columns) {
-    PackPanel(loops, source.From(0, columns.begin), k, columns.size(), packed->data() + columns.begin * k);
-  });
+  float* next = packed->data();
+  for (size_t i = 0; i < pieces.size() && k > 0 && n > 0; next += pieces[i++].n * k) {
+    (transpose_b ? PackTransposed : PackPlain)(loops, pieces[i], k, next, workers, [&] { was_read(i); });
+  }
   return packed;
 }
 

@@ -27,6 +27,18 @@ struct MatMulShape {
 PackedWeightsPtr PackMatMulWeights(Isa isa, const void* b, int64_t k, int64_t n, bool transpose_b,
                                    Workers& workers);
 
+// Some columns of B. All but the last of several must be a multiple of kWidestPanel wide.
+struct WeightColumns {
+  const void* data;
+  int64_t n;
+};
+inline constexpr int64_t kWidestPanel = 64;
+
+// Likewise, for a B in pieces. It reads a few MiB at a time, and then tells `was_read` from which piece, so
+// that mapped pages can be released as it goes.
+PackedWeightsPtr PackMatMulWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k,
+                                   bool transpose_b, Workers& workers, FunctionRef<void(size_t)> was_read);
+
 // The inputs are A and B, then the epilogue's. B is not read if `packed_b` is given.
 KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/memory.h"
+#include "base/slab.h"
 
 namespace tensorsan::kernels {
 
@@ -11,7 +11,7 @@ PackedWeights::PackedWeights(const Loops& loops, Form form, int64_t floats)
     : loops_(&loops),
       form_(form),
       floats_(floats),
-      bytes_(AllocateBytes(CheckedMultiply(floats, sizeof(float)))) {}
+      bytes_(AllocateLasting(CheckedMultiply(floats, sizeof(float)))) {}
 
 const float* PackedWeights::DataFor(const Loops& loops, int64_t floats) const {
   Expect(&loops == loops_ && floats == floats_, "weights were packed for another kernel");

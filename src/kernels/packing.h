@@ -14,7 +14,7 @@ namespace tensorsan::kernels {
 
 class PackedWeights {
  public:
-  enum class Form { kPanels, kDepthwise, kWinograd2, kWinograd4 };
+  enum class Form { kPanels, kDepthwise, kWinograd2, kWinograd4, kToomCook, kChannelTiles, kFilters };
 
   PackedWeights(const Loops& loops, Form form, int64_t floats);
 

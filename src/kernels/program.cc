@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <span>
 
 #include "base/error.h"
@@ -53,8 +54,8 @@ void Validate(const Epilogue& epilogue) {
 
 double CyclesPerVector(Opcode opcode) {
   using enum Opcode;
-  constexpr std::array kSlow = {kSqrt, kReciprocal, kDiv,     kExp,  kLog,
-                                kErf,  kTanh,       kSigmoid, kGelu, kGeluTanh};
+  constexpr std::array kSlow = {kSqrt, kReciprocal, kDiv,     kExp,  kLog,     kErf,
+                                kTanh, kSilu,       kSigmoid, kGelu, kGeluTanh};
   return std::find(kSlow.begin(), kSlow.end(), opcode) == kSlow.end() ? 3 : 12;
 }
 
@@ -81,7 +82,44 @@ void Expand(const MapOperand& from, int64_t rows, int64_t columns, float* to) {
   }
 }
 
+// One instruction that does the work of two, of which the second reads the first, at `position`.
+std::optional<Instruction> Joined(const Instruction& first, const Instruction& second, int position) {
+  const auto is_first = [&](const Source& source) {
+    return source.kind == Kind::kInstruction && source.index == position;
+  };
+  if (!IsBinary(second.opcode) || is_first(second.operands[0]) == is_first(second.operands[1]))
+    return std::nullopt;
+  const Source& other = second.operands[is_first(second.operands[0]) ? 1 : 0];
+  const Source& x = first.operands[0];
+  if (first.opcode == Opcode::kSigmoid && second.opcode == Opcode::kMul) {
+    const bool same = x.kind == other.kind && x.kind != Kind::kImmediate &&
+                      (x.kind == Kind::kHead || x.index == other.index);
+    return same ? std::optional(Instruction{Opcode::kSilu, {x}}) : std::nullopt;
+  }
+  const size_t factor = x.kind == Kind::kImmediate ? 0 : 1;
+  if (first.opcode != Opcode::kMul || second.opcode != Opcode::kAdd || other.kind != Kind::kImmediate ||
+      first.operands[factor].kind != Kind::kImmediate) {
+    return std::nullopt;
+  }
+  return Instruction{
+      Opcode::kAffine, {first.operands[1 - factor]}, first.operands[factor].immediate, other.immediate};
+}
+
 }  // namespace
+
+std::vector<Extents> InputStrides(const Epilogue& epilogue, const Extents& shape) {
+  std::vector<Extents> all;
+  for (const Extents& input : epilogue.input_shapes) {
+    const size_t index = all.size();
+    Extents& strides = all.emplace_back(BroadcastStrides(input, shape));
+    if (index >= epilogue.input_strides.size()) continue;
+    const Extents& own = epilogue.input_strides[index];
+    for (size_t i = 1; i <= std::min(own.size(), strides.size()); ++i) {
+      if (strides[strides.size() - i] != 0) strides[strides.size() - i] = own[own.size() - i];
+    }
+  }
+  return all;
+}
 
 Program::Program(const Loops& loops, const Epilogue& epilogue, const Extents& shape, const Layout& layout)
     : loops_(loops) {
@@ -91,8 +129,7 @@ Program::Program(const Loops& loops, const Epilogue& epilogue, const Extents& sh
   const auto row_shape = std::span(shape).first(row_axes);
   rows_ = ElementCount(row_shape);
   columns_ = ElementCount(std::span(shape).subspan(row_axes));
-  for (const Extents& input_shape : epilogue.input_shapes) {
-    const Extents strides = BroadcastStrides(input_shape, shape);
+  for (const Extents& strides : InputStrides(epilogue, shape)) {
     const StridedIndex rows(row_shape, strides);
     const bool constant =
         std::all_of(strides.begin() + row_axes, strides.end(), [](int64_t s) { return s == 0; });
@@ -109,6 +146,7 @@ Program::Program(const Loops& loops, const Epilogue& epilogue, const Extents& sh
     steps_.push_back({instruction});
     cycles_per_element_ += CyclesPerVector(instruction.opcode) / static_cast<double>(loops.lanes);
   }
+  JoinPairs();
   AssignSlots();
 }
 
@@ -148,6 +186,25 @@ bool Program::TryFinish(const Instruction& instruction, size_t position) {
     return false;
   }
   return true;
+}
+
+void Program::JoinPairs() {
+  for (int i = 0; i + 1 < std::ssize(steps_); ++i) {
+    const auto reads_it = [&](const Step& step) {
+      return std::ranges::any_of(Operands(step.instruction), [&](const Source& source) {
+        return source.kind == Kind::kInstruction && source.index == i;
+      });
+    };
+    const std::optional<Instruction> joined = Joined(steps_[i].instruction, steps_[i + 1].instruction, i);
+    if (!joined || std::any_of(steps_.begin() + i + 2, steps_.end(), reads_it)) continue;
+    steps_[i].instruction = *joined;
+    steps_.erase(steps_.begin() + i + 1);
+    for (Step& step : steps_) {
+      for (Source& source : step.instruction.operands) {
+        if (source.kind == Kind::kInstruction && source.index > i) --source.index;
+      }
+    }
+  }
 }
 
 // Slots are reused as soon as they are dead, so that a long chain stays in L1.

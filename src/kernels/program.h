@@ -12,6 +12,9 @@
 
 namespace tensorsan::kernels {
 
+// For each of the epilogue's inputs, its strides along the axes of `shape`.
+std::vector<Extents> InputStrides(const Epilogue& epilogue, const Extents& shape);
+
 // An epilogue bound to the shape of an output, which it sees as a matrix.
 class Program {
  public:
@@ -51,6 +54,7 @@ class Program {
 
   size_t TakeFinish(const std::vector<Instruction>& instructions);
   bool TryFinish(const Instruction& instruction, size_t position);
+  void JoinPairs();
   void AssignSlots();
   MapOperand ReadInput(const Call& call, const Input& input, Range rows, Range columns, float* spare) const;
   void ApplyToTile(const Call& call, Range rows, Range columns, float* slots) const;

@@ -1,11 +1,9 @@
 #pragma once
 
-#include <chrono>
 #include <string>
-#include <string_view>
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/origin.h"
 
 namespace tensorsan {
 
@@ -15,31 +13,11 @@ struct StepTime {
   Provenance origins;
   double flops = 0;
   double seconds = 0;
+  double start = 0;  // In seconds since the run began.
+  int worker = 0;    // The thread that led the step. Those of different threads may overlap.
 };
 
-// The steps of one run, in order.
+// The steps of one run, in the order in which they ended.
 using Profile = std::vector<StepTime>;
-
-// Adds the time until its destruction to the profile, if there is one.
-class StepTimer {
- public:
-  StepTimer(Profile* profile, const Node& node, std::string_view kernel, double flops) : profile_(profile) {
-    if (profile != nullptr) Start(node, kernel, flops);
-  }
-  StepTimer(const StepTimer&) = delete;
-  StepTimer& operator=(const StepTimer&) = delete;
-  ~StepTimer() {
-    if (profile_ != nullptr)
-      profile_->back().seconds = std::chrono::duration<double>(Clock::now() - start_).count();
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-
-  void Start(const Node& node, std::string_view kernel, double flops);
-
-  Profile* profile_;
-  Clock::time_point start_;
-};
 
 }  // namespace tensorsan

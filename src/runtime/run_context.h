@@ -1,7 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/memory.h"
@@ -18,10 +21,11 @@ class SelfCheck;
 class RunContext final : public kernels::Workers {
  public:
   explicit RunContext(ThreadPool& pool)
-      : pool_(pool), scratch_(AllocateBytes(kernels::kWorkerScratchBytes)) {}
+      : addresses(pool.size()), pool_(pool), scratch_(AllocateBytes(kernels::kWorkerScratchBytes)) {}
 
   int size() const override { return pool_.size(); }
   void For(int64_t count, Task task) override { pool_.For(count, task, scratch_.get()); }
+  bool TryRun(const Jobs& jobs) { return pool_.TryRun(jobs, scratch_.get()); }
 
   // Its contents are lost when it grows.
   std::byte* Arena(size_t bytes) {
@@ -39,14 +43,29 @@ class RunContext final : public kernels::Workers {
     return peaks[gauge];
   }
 
+  void StopIfAsked() const {
+    if (should_stop != nullptr && (*should_stop)())
+      throw Error(ErrorKind::kCancelled, "the run was cancelled");
+  }
+
+  const std::function<bool()>* should_stop = nullptr;
   std::vector<float> peaks;
   Alarms alarms;
   Profile* profile = nullptr;             // If set, each step adds its time.
   std::shared_ptr<SelfCheck> self_check;  // If set, it runs each schedule. No two contexts may share one.
 
-  // The addresses of the current step's operands and results.
-  std::vector<const void*> inputs;
-  std::vector<void*> outputs;
+  std::chrono::steady_clock::time_point started;  // What the profile counts from.
+  std::mutex records_mutex;  // Guards the alarms and the profile while steps run side by side.
+
+  bool grow_caches = false;
+  std::vector<const std::byte*> given_up;  // The memory of the inputs that a result may take.
+
+  // For each thread, those of its current step's operands and results.
+  struct alignas(kAlignment) Addresses {
+    std::vector<const void*> inputs;
+    std::vector<void*> outputs;
+  };
+  std::vector<Addresses> addresses;
 
  private:
   ThreadPool& pool_;

@@ -105,7 +105,8 @@ class Audit {
 
   size_t OffsetOf(const View& view) const {
     const Buffer& buffer = schedule_.buffers[view.buffer];
-    return buffer.kind == Buffer::Kind::kResult ? result_offsets_[buffer.position] : buffer.position;
+    return view.offset +
+           (buffer.kind == Buffer::Kind::kResult ? result_offsets_[buffer.position] : buffer.position);
   }
 
   // The reads come first. Those of arguments and constants are left out, since no step may write them.
@@ -127,7 +128,7 @@ class Audit {
         if (buffer.kind == Buffer::Kind::kArena) {
           add(access, schedule_.arena_bytes);
         } else if (buffer.kind == Buffer::Kind::kResult) {
-          add(access, begin + schedule_.results[buffer.position].byte_size());
+          add(access, result_offsets_[buffer.position] + schedule_.results[buffer.position].byte_size());
         } else if (role == Access::Role::kOutput) {
           add(access, 0);
         }
@@ -163,11 +164,13 @@ class Audit {
   void Write(size_t time, const Access& access, Cell& cell) {
     if (cell.writer == time) FailForOverlap(time, access, *cell.written);
     if (!cell.readers.empty() && cell.readers.back() == time) {
-      const Access& input = *cell.written;
-      const bool in_place =
-          access.role == Access::Role::kOutput && access.begin == input.begin && access.end == input.end;
-      if (!in_place)
-        FailForOverlap(time, access, *std::ranges::find(accesses_[time], input.buffer, &Access::buffer));
+      for (const Access& input : accesses_[time]) {
+        if (input.role != Access::Role::kInput || input.end <= access.begin || access.end <= input.begin)
+          continue;
+        const bool in_place =
+            access.role == Access::Role::kOutput && access.begin == input.begin && access.end == input.end;
+        if (!in_place) FailForOverlap(time, access, input);
+      }
     }
     if (cell.writer != kNone) AddConflict(cell.writer, time);
     for (const size_t reader : cell.readers) AddConflict(reader, time);

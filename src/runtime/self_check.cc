@@ -22,7 +22,10 @@ constexpr std::byte kHugePoison{0x7f};
 class ArenaPoison {
  public:
   ArenaPoison(const Schedule& schedule, std::byte* arena)
-      : schedule_(schedule), arena_(arena), reads_left_(schedule.buffers.size()) {
+      : schedule_(schedule),
+        arena_(arena),
+        bytes_(schedule.BufferBytes()),
+        reads_left_(schedule.buffers.size()) {
     for (const Step& step : schedule.steps) {
       for (const View& input : step.inputs) {
         if (InArena(input)) ++reads_left_[input.buffer];
@@ -38,10 +41,11 @@ class ArenaPoison {
       const auto takes_its_place = [&](const View& output) {
         return InArena(output) && OffsetOf(output) == OffsetOf(input);
       };
-      if (std::ranges::none_of(step.outputs, takes_its_place)) Fill(OffsetOf(input), input.byte_size());
+      if (std::ranges::none_of(step.outputs, takes_its_place)) Fill(OffsetOf(input), bytes_[input.buffer]);
     }
     for (const View& output : step.outputs) {
-      if (InArena(output) && reads_left_[output.buffer] == 0) Fill(OffsetOf(output), output.byte_size());
+      if (InArena(output) && reads_left_[output.buffer] == 0)
+        Fill(OffsetOf(output) + output.offset, output.byte_size());
     }
   }
 
@@ -56,6 +60,7 @@ class ArenaPoison {
 
   const Schedule& schedule_;
   std::byte* arena_;
+  std::vector<size_t> bytes_;
   std::vector<size_t> reads_left_;
 };
 
@@ -107,14 +112,7 @@ std::vector<Tensor> SelfCheck::Run(const Schedule& schedule, const std::vector<T
 }
 
 std::vector<size_t> SelfCheck::RandomOrder(const Dependencies& dependencies) {
-  std::vector<std::vector<size_t>> followers(dependencies.size());
-  std::vector<size_t> awaited(dependencies.size());
-  std::vector<size_t> ready;
-  for (size_t time = 0; time < dependencies.size(); ++time) {
-    for (const size_t earlier : dependencies[time]) followers[earlier].push_back(time);
-    awaited[time] = dependencies[time].size();
-    if (awaited[time] == 0) ready.push_back(time);
-  }
+  auto [followers, awaited, ready] = JobGraph(dependencies);
   std::vector<size_t> order;
   while (!ready.empty()) {
     std::swap(ready[random_() % ready.size()], ready.back());

@@ -12,6 +12,7 @@
 #include "sanitize/screen.h"
 #include "sanitize/shadow.h"
 #include "sanitize/simulation.h"
+#include "tensor/cache.h"
 #include "tensor/convert.h"
 
 namespace tensorsan {
@@ -71,9 +72,11 @@ class Checker::Subject {
     context.alarms.Take();
     try {
       attempt.outputs = executable ? executable->Run(inputs, context)
-                                   : EvaluateGraph(*model.graph, WithDefaults(model, inputs));
+                                   : EvaluateGraph(*model.graph, WithDefaults(model, Dense(inputs)));
     } catch (const Error& error) {
-      if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kInternal) throw;
+      if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kInternal ||
+          error.kind() == ErrorKind::kCancelled)
+        throw;
       attempt.failure = error;
     }
     context.alarms.Listen(nullptr);
@@ -148,7 +151,9 @@ Outcome Checker::Run(const std::vector<Tensor>& inputs, RunContext& context) {
   Attempt attempt = plain_->Try(inputs, context);
   if (!attempt.failure) return {std::move(attempt.outputs)};
   context.profile = nullptr;
-  Outcome outcome{.findings = Diagnose(model_, inputs, {}, plain_->exact, context), .diagnosed = true};
+  context.grow_caches = false;
+  context.given_up.clear();
+  Outcome outcome{.findings = Diagnose(model_, Dense(inputs), {}, plain_->exact, context), .diagnosed = true};
   std::erase_if(outcome.findings, [](const Finding& finding) { return finding.severity == Severity::kNote; });
   if (outcome.findings.empty()) FailToExplain(*attempt.failure);
   return outcome;
@@ -162,7 +167,8 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
                                  : *plain_;
   context.peaks.clear();
   Attempt attempt = subject.Try(inputs, context);
-  Outcome outcome{.headroom = subject.HeadroomOf(context.peaks)};
+  const std::vector<float> peaks = context.peaks;
+  Outcome outcome;
 
   Suspicion suspicion{std::move(attempt.alarms), WeightsHoldNan()};
   const auto is_unsound = [&](const Tensor& output) {
@@ -182,7 +188,6 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   const Inquiry inquiry{options.tolerance, subject.simulation.clamps};
   if (outcome.diagnosed) {
     outcome.findings = Diagnose(subject.model, inputs, inquiry, subject.exact, context);
-    outcome.headroom = subject.HeadroomOf(context.peaks);
     if (!HasError(outcome.findings) && attempt.failure) FailToExplain(*attempt.failure);
     if (!HasError(outcome.findings) && AnyHoldsNan(attempt.outputs)) {
       outcome.findings.insert(outcome.findings.begin(),
@@ -192,6 +197,7 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   } else {
     for (const PlacedFinding& note : inquiry.notes) outcome.findings.push_back(note.finding);
   }
+  outcome.headroom = subject.HeadroomOf(outcome.diagnosed ? context.peaks : peaks);
   outcome.outputs = std::move(attempt.outputs);
   for (size_t i = 0; is_narrow_ && i < outcome.outputs.size(); ++i) {
     const TensorType& type = model_.graph->outputs()[i]->type;

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/fork.h"
 #include "compile/executable.h"
 #include "sanitize/observer.h"
 #include "sanitize/outcome.h"
@@ -41,7 +42,7 @@ class Checker {
   const kernels::Isa isa_;
   const bool is_narrow_;
   std::unique_ptr<Subject> plain_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::pair<ElementType, bool>, std::unique_ptr<Subject>> simulated_;
   std::once_flag weights_scanned_;
   bool weights_hold_nan_ = false;

@@ -13,7 +13,7 @@ std::vector<Tensor> Attempt(const std::vector<Tensor>& real, FunctionRef<std::ve
     std::vector<Tensor> results = run();
     if (std::ranges::equal(results, real, {}, &Tensor::shape, &Tensor::shape)) return results;
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kInternal) throw;
+    if (error.kind() == ErrorKind::kInternal || error.kind() == ErrorKind::kCancelled) throw;
   }
   return {};
 }

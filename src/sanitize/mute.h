@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/fork.h"
 #include "runtime/alarms.h"
 
 namespace tensorsan {
@@ -47,7 +48,7 @@ class Mute {
   }
 
  private:
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Suspicion cleared_;
   int64_t muted_runs_ = 0;
 };

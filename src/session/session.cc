@@ -1,12 +1,18 @@
 #include "session/session.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <list>
 #include <mutex>
 #include <optional>
 
+#include "base/fork.h"
+#include "ops/draw_scope.h"
 #include "runtime/self_check.h"
 #include "sanitize/checker.h"
+#include "tensor/cache.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -20,15 +26,19 @@ class ContextShelf {
 
   class Loan {
    public:
-    explicit Loan(ContextShelf& shelf) : shelf_(shelf) {
+    Loan(ContextShelf& shelf, const RunOptions& options) : shelf_(shelf) {
       const std::lock_guard lock(shelf.mutex_);
       if (shelf.idle_.empty()) shelf.AddContext();
       held_.splice(held_.begin(), shelf.idle_, shelf.idle_.begin());
+      context().profile = options.profile;
+      if (options.profile != nullptr) context().started = std::chrono::steady_clock::now();
+      context().grow_caches = false;
+      context().given_up.clear();
+      context().should_stop = options.should_stop ? &options.should_stop : nullptr;
     }
     Loan(const Loan&) = delete;
     Loan& operator=(const Loan&) = delete;
     ~Loan() {
-      context().profile = nullptr;
       const std::lock_guard lock(shelf_.mutex_);
       shelf_.idle_.splice(shelf_.idle_.begin(), held_);
     }
@@ -48,9 +58,17 @@ class ContextShelf {
 
   ThreadPool& pool_;
   std::optional<uint64_t> self_check_seed_;
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::list<RunContext> idle_;
 };
+
+// The outputs may outlive the inputs and the model, whose text they borrow.
+Outcome WithOwnStrings(Outcome outcome) {
+  for (Tensor& output : outcome.outputs) {
+    if (HoldsStrings(output)) output = OwningStrings(Dense(output));
+  }
+  return outcome;
+}
 
 kernels::Isa ChosenIsa() {
   const std::span<const kernels::Isa> available = kernels::AvailableIsas();
@@ -80,6 +98,7 @@ class Session::State {
   ThreadPool pool;
   ContextShelf contexts;
   Checker checker;
+  std::atomic<uint64_t> runs = 0;
 };
 
 Session::Session(Model model, const SessionOptions& options)
@@ -91,20 +110,33 @@ const Model& Session::model() const { return state_->model; }
 int Session::threads() const { return state_->pool.size(); }
 std::string_view Session::instruction_set() const { return kernels::Name(state_->isa); }
 
-Outcome Session::Run(const std::vector<Tensor>& inputs, Profile* profile) const {
-  ContextShelf::Loan loan(state_->contexts);
-  loan.context().profile = profile;
-  return state_->checker.Run(inputs, loan.context());
+Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
+  ContextShelf::Loan loan(state_->contexts, options);
+  const DrawScope draws(state_->runs++);
+  std::vector<Tensor> texts;  // Sharing them keeps the run from reusing or freeing their memory.
+  std::ranges::copy_if(inputs, std::back_inserter(texts), HoldsStrings);
+  RunContext& context = loan.context();
+  context.grow_caches = options.grow_caches && context.self_check == nullptr;
+  for (const Tensor& input : inputs) {
+    if (input.is_sole_owner()) context.given_up.push_back(input.data());
+  }
+  Outcome outcome = WithOwnStrings(state_->checker.Run(inputs, context));
+  for (Tensor& output : outcome.outputs) {
+    if (output.cache() != nullptr && !options.grow_caches) output = Dense(output);
+  }
+  return outcome;
 }
 
-Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options) const {
-  ContextShelf::Loan loan(state_->contexts);
-  return state_->checker.Check(inputs, options, loan.context());
+Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options,
+                       const RunOptions& run_options) const {
+  ContextShelf::Loan loan(state_->contexts, run_options);
+  const DrawScope draws(state_->runs++);
+  return WithOwnStrings(state_->checker.Check(Dense(inputs), options, loan.context()));
 }
 
 std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Observer& observer) const {
-  ContextShelf::Loan loan(state_->contexts);
-  return state_->checker.Observe(inputs, observer, loan.context());
+  ContextShelf::Loan loan(state_->contexts, {});
+  return WithOwnStrings({state_->checker.Observe(Dense(inputs), observer, loan.context())}).outputs;
 }
 
 const Graph& Session::LoweredGraph() const { return state_->checker.LoweredGraph(); }

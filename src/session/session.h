@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -18,9 +19,22 @@ struct SessionOptions {
   bool reference = false;   // Run on the reference evaluator: slow, and plainly right.
 };
 
-// A loaded model. Many threads may use it at once.
+struct RunOptions {
+  Profile* profile = nullptr;  // If set, each step adds its time.
+
+  // Asked between steps, on the calling thread, so it must be quick. If it says yes, the run throws
+  // kCancelled.
+  std::function<bool()> should_stop;
+
+  // For `Run`: an output that joins new rows to an input may come back as a cache (tensor/cache.h). Given as
+  // that input of the next run, it grows in place.
+  bool grow_caches = false;
+};
+
+// A loaded model. Many threads may use it at once, and a forked child may go on using it.
 //
-// `inputs` are in the order of model().inputs. One that has a default may be absent.
+// `inputs` are in the order of model().inputs. One that has a default may be absent. An output may share
+// its elements with an input, a weight or another output.
 class Session {
  public:
   explicit Session(Model model, const SessionOptions& options = {});
@@ -31,9 +45,11 @@ class Session {
   std::string_view instruction_set() const;  // "avx2".
 
   // Finds only the faults that stop a run: an index out of bounds, an integer division by zero, a bad shape.
-  Outcome Run(const std::vector<Tensor>& inputs, Profile* profile = nullptr) const;
+  // An input that is moved in, and that is the sole owner of its memory, may lend it to an output.
+  Outcome Run(std::vector<Tensor> inputs, const RunOptions& options = {}) const;
 
-  Outcome Check(const std::vector<Tensor>& inputs, const CheckOptions& options = {}) const;
+  Outcome Check(const std::vector<Tensor>& inputs, const CheckOptions& options = {},
+                const RunOptions& run_options = {}) const;
 
   // See sanitize/observer.h.
   std::vector<Tensor> Observe(const std::vector<Tensor>& inputs, const Observer& observer) const;

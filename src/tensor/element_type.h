@@ -20,6 +20,7 @@ enum class ElementType : uint8_t {
   kI16 = 5,
   kI32 = 6,
   kI64 = 7,
+  kString = 8,  // See tensor/strings.h.
   kBool = 9,
   kF16 = 10,
   kF64 = 11,

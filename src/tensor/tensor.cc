@@ -1,12 +1,14 @@
 #include "tensor/tensor.h"
 
 #include <cstring>
+#include <mutex>
 
 #include "base/arithmetic.h"
 #include "base/file.h"
 #include "base/limits.h"
 #include "base/memory.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -21,6 +23,12 @@ T ElementAs(const Tensor& tensor, int64_t position) {
 }
 
 }  // namespace
+
+struct Tensor::Realigned {
+  std::shared_ptr<const MappedFile> file;
+  std::once_flag copied;
+  std::shared_ptr<std::byte> copy;
+};
 
 Tensor::Tensor(ElementType element, Shape shape)
     : element_(element), shape_(std::move(shape)), size_(ElementCount(shape_)) {
@@ -62,18 +70,35 @@ Tensor Tensor::Borrow(ElementType element, Shape shape, const void* data) {
   return tensor;
 }
 
+Tensor Tensor::Adopt(ElementType element, Shape shape, std::shared_ptr<std::byte> data) {
+  Tensor tensor(element, std::move(shape));
+  tensor.data_ = std::move(data);
+  return tensor;
+}
+
 Tensor Tensor::Map(ElementType element, Shape shape, std::shared_ptr<const MappedFile> file,
                    std::string_view bytes) {
   Tensor tensor = Borrow(element, std::move(shape), bytes.data());
   Expect(tensor.byte_size() == bytes.size(), "mapped bytes do not fill their tensor");
-  if (bytes.empty() || reinterpret_cast<uintptr_t>(bytes.data()) % ByteWidth(element) != 0) {
-    tensor = tensor.Clone();
-    if (!bytes.empty()) file->Release(bytes);
+  if (bytes.empty()) return tensor.Clone();
+  tensor.file_ = file.get();
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % ByteWidth(element) == 0) {
+    tensor.data_ = {std::move(file), tensor.mutable_data()};
     return tensor;
   }
-  tensor.file_ = file.get();
-  tensor.data_ = {std::move(file), tensor.mutable_data()};
+  const auto realigned = std::make_shared<Realigned>();
+  realigned->file = std::move(file);
+  tensor.realigned_ = realigned.get();
+  tensor.data_ = {realigned, tensor.mutable_data()};
   return tensor;
+}
+
+const std::byte* Tensor::Realign() const {
+  std::call_once(realigned_->copied, [&] {
+    realigned_->copy = Clone().data_;
+    ReleasePages();
+  });
+  return realigned_->copy.get();
 }
 
 double Tensor::FloatAt(int64_t position) const { return ElementAs<double>(*this, position); }
@@ -86,6 +111,7 @@ std::vector<int64_t> Tensor::Integers() const {
 }
 
 std::string Tensor::TextAt(int64_t position) const {
+  if (HoldsStrings(*this)) return Quoted(StringAt(*this, position));
   if (element_ == ElementType::kBool) return IntegerAt(position) != 0 ? "true" : "false";
   if (element_ == ElementType::kU64) return Format("{}", ElementAs<uint64_t>(*this, position));
   if (!IsFloat(element_)) return Format("{}", IntegerAt(position));
@@ -96,15 +122,21 @@ std::string Tensor::TextAt(int64_t position) const {
 
 Tensor Tensor::Reshaped(Shape shape) const {
   Tensor view(element_, std::move(shape));
+  Expect(cache_ == nullptr, "a cache is reshaped");
   Expect(view.size_ == size_, "a reshape changes the number of elements");
   view.data_ = data_;
   view.file_ = file_;
+  view.realigned_ = realigned_;
   return view;
 }
 
 Tensor Tensor::Clone() const {
   Tensor copy = Uninitialized(element_, shape_);
   CopyElements(*this, 0, copy, 0, size_);
+  if (HoldsStrings(copy)) {
+    // The handles stay the same, so their text must stay too.
+    copy.data_ = {std::make_shared<std::pair<Tensor, Tensor>>(copy, *this), copy.mutable_data()};
+  }
   return copy;
 }
 
@@ -113,14 +145,20 @@ void Tensor::ReleasePages() const {
 }
 
 bool Identical(const Tensor& a, const Tensor& b) {
-  return a.element() == b.element() && a.shape() == b.shape() &&
-         (a.data() == b.data() || a.bytes() == b.bytes());
+  if (a.element() != b.element() || a.shape() != b.shape()) return false;
+  if (a.stored_data() == b.stored_data() || a.bytes() == b.bytes()) return true;
+  if (!HoldsStrings(a)) return false;
+  for (int64_t i = 0; i < a.size(); ++i) {
+    if (StringAt(a, i) != StringAt(b, i)) return false;
+  }
+  return true;
 }
 
 void CopyElements(const Tensor& from, int64_t from_position, Tensor& to, int64_t to_position, int64_t count) {
   if (count == 0) return;
   const int width = ByteWidth(from.element());
-  std::memcpy(to.mutable_data() + to_position * width, from.data() + from_position * width, count * width);
+  std::memcpy(to.mutable_data() + to_position * width, from.stored_data() + from_position * width,
+              count * width);
 }
 
 std::string Describe(const Tensor& tensor) {

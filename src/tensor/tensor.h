@@ -14,9 +14,11 @@
 
 namespace tensorsan {
 
+class CacheBuffer;
 class MappedFile;
 
-// A dense, row-major array. Copies share their elements, so only the maker of a tensor may write to it.
+// A row-major array. Copies share their elements, so only the maker of a tensor may write to it. It is dense,
+// unless it is a cache, which only a caller who asks for one ever meets: see tensor/cache.h.
 class Tensor {
  public:
   Tensor() = default;  // Absent, as an omitted operand is.
@@ -28,7 +30,10 @@ class Tensor {
   // `data` must outlive the tensor and its copies.
   static Tensor Borrow(ElementType element, Shape shape, const void* data);
 
-  // Points at `bytes`, a part of `file` of just the right size, and copies it only if it is misaligned.
+  // Shares memory that came from elsewhere. Whoever holds the last copy of the tensor may write to it.
+  static Tensor Adopt(ElementType element, Shape shape, std::shared_ptr<std::byte> data);
+
+  // Points at `bytes`, a part of `file` of just the right size. If they are misaligned, data() copies them.
   static Tensor Map(ElementType element, Shape shape, std::shared_ptr<const MappedFile> file,
                     std::string_view bytes);
 
@@ -55,9 +60,20 @@ class Tensor {
   int64_t size() const { return size_; }
   size_t byte_size() const { return size_ * ByteWidth(element_); }
 
-  const std::byte* data() const { return data_.get(); }
+  const std::byte* data() const { return realigned_ == nullptr ? data_.get() : Realign(); }
   std::byte* mutable_data() { return data_.get(); }
-  std::string_view bytes() const { return {reinterpret_cast<const char*>(data()), byte_size()}; }
+
+  // These never copy, so a mapped tensor's bytes may be misaligned.
+  const std::byte* stored_data() const { return data_.get(); }
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(stored_data()), byte_size()}; }
+
+  bool is_mapped() const { return file_ != nullptr; }
+
+  // Nothing else can read the elements, so their memory may be used again.
+  bool is_sole_owner() const { return data_.use_count() == 1 && file_ == nullptr && cache_ == nullptr; }
+
+  // Null for a dense tensor.
+  CacheBuffer* cache() const { return cache_; }
 
   template <typename T>
   std::span<const T> values() const {
@@ -86,13 +102,21 @@ class Tensor {
   void ReleasePages() const;
 
  private:
+  friend class CacheBuffer;
+  struct Realigned;
+
   Tensor(ElementType element, Shape shape);
+  const std::byte* Realign() const;
 
   ElementType element_ = ElementType::kUnknown;
   Shape shape_;
   int64_t size_ = 0;
   std::shared_ptr<std::byte> data_;
-  const MappedFile* file_ = nullptr;  // Kept alive by data_.
+
+  // data_ keeps these alive.
+  const MappedFile* file_ = nullptr;
+  Realigned* realigned_ = nullptr;
+  CacheBuffer* cache_ = nullptr;
 };
 
 // The same element type, shape and bits.

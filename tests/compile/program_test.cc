@@ -3,12 +3,12 @@
 #include <gtest/gtest.h>
 
 #include <cfloat>
-#include <cstdlib>
 #include <thread>
 
 #include "base/float_flags.h"
 #include "compile/binder.h"
 #include "compile/executable.h"
+#include "compile/programs.h"
 #include "compile/random_graph.h"
 #include "ir/text_printer.h"
 #include "ops/evaluator.h"
@@ -16,33 +16,6 @@
 
 namespace tensorsan::testing {
 namespace {
-
-class Programs : public ::testing::Test {
- protected:
-  Programs() { setenv("TENSORSAN_VERIFY", "1", 1); }
-
-  static kernels::Isa BestIsa() { return kernels::AvailableIsas().front(); }
-
-  // Compares a program with the reference at several sizes, and returns the kernels of the last run.
-  std::string KernelsOf(const std::string& text, std::initializer_list<int64_t> sizes = {2, 5, 2}) {
-    const std::unique_ptr<Graph> graph = Parse(text);
-    const Program program(graph->Clone(), isa_, Fidelity::kFast);
-    Profile profile;
-    context_.profile = &profile;
-    for (const int64_t size : sizes) {
-      profile.clear();
-      const std::vector<Tensor> arguments = RandomArguments(*graph, size, random_);
-      EXPECT_TRUE(AreClose(program.Run(arguments, context_), EvaluateGraph(*graph, arguments))) << size;
-    }
-    context_.profile = nullptr;
-    return Join(profile, " ", [](const StepTime& step) { return step.kernel; });
-  }
-
-  kernels::Isa isa_ = BestIsa();
-  std::mt19937 random_{7};
-  ThreadPool pool_{2};
-  RunContext context_{pool_};
-};
 
 TEST_F(Programs, RandomGraphsMatchTheReferenceOnEveryInstructionSetAndRaiseNoFlag) {
   for (int seed = 0; seed < 300; ++seed) {
@@ -115,15 +88,89 @@ TEST_F(Programs, AttentionIsOneKernelAtAwkwardSizes) {
   };
   for (const kernels::Isa isa : kernels::AvailableIsas()) {
     isa_ = isa;
-    EXPECT_EQ(KernelsOf(attention(31, 2, 7, "31, 2")), "reference attention");  // Some rows are all masked.
-    EXPECT_EQ(KernelsOf(attention(53, 70, 17, "n, 1, 1, 70"), {1}), "reference attention");
-    EXPECT_EQ(KernelsOf(attention(5, 1, 1, "1"), {2}), "reference attention");
+    EXPECT_EQ(KernelsOf(attention(31, 2, 7, "31, 2")), "discrete attention");  // Some rows are all masked.
+    EXPECT_EQ(KernelsOf(attention(53, 70, 17, "n, 1, 1, 70"), {1}), "discrete attention");
+    EXPECT_EQ(KernelsOf(attention(5, 1, 1, "1"), {2}), "discrete attention");
     EXPECT_EQ(KernelsOf(attention(7, 1900, 64, "1900"), {1}),
-              "reference attention");  // Too many keys to pack at once.
+              "discrete attention");  // Several blocks of keys.
+    EXPECT_EQ(KernelsOf(attention(1, 600, 20, "600"), {1}), "discrete attention");
+    EXPECT_EQ(KernelsOf(attention(3, 2, 4, "3, 2"), {2}), "discrete attention");
+    EXPECT_EQ(KernelsOf(attention(800, 9, 4, "9"), {1}), "discrete attention");
   }
-  for (const std::string& text :
-       {attention(1, 9, 4, "9"), attention(8, 9, 4, "8, 1"), attention(8, 0, 4, "0")}) {
+  for (const std::string& text : {attention(8, 9, 4, "8, 1"), attention(8, 0, 4, "0")}) {
     EXPECT_EQ(KernelsOf(text, {2, 0, 1}).find("attention"), std::string::npos);
+  }
+}
+
+TEST_F(Programs, AttentionRaisesAFlagOnlyForARowThatIsAllMasked) {
+  const auto graph = Parse(R"(graph(%q: f32[n, 8], %k: f32[8, 700], %v: f32[700, 8], %mask: f32[700]) {
+    %s = MatMul(%q, %k)  %m = Add(%s, %mask)  %p = Softmax(%m)  %y = MatMul(%p, %v)  return %y })");
+  for (const kernels::Isa isa : kernels::AvailableIsas()) {
+    const Program program(graph->Clone(), isa, Fidelity::kFast);
+    for (const auto& [value, masked] :
+         {std::pair(-INFINITY, 699), {-FLT_MAX, 699}, {-FLT_MAX, 700}, {-INFINITY, 700}}) {
+      for (const int64_t queries : {1, 7}) {
+        std::vector<Tensor> arguments = RandomArguments(*graph, queries, random_);
+        std::fill_n(arguments[3].mutable_values<float>().begin(), masked, value);
+        const std::vector<Tensor> expected = EvaluateGraph(*graph, arguments);
+        TakeFaultFlags();
+        const std::vector<Tensor> actual = program.Run(arguments, context_);
+        EXPECT_EQ(context_.alarms.TakeFlags(), std::isinf(value) && masked == 700 ? FE_INVALID : 0);
+        EXPECT_TRUE(AreClose(actual, expected)) << value << " " << masked;
+      }
+    }
+  }
+}
+
+TEST_F(Programs, ALayerOfADecoderMakesNoCopyOfItsHeads) {
+  const auto weight = [&](int64_t columns) {
+    const Tensor values = RandomTensor(ElementType::kF32, {8, columns}, random_);
+    return Format("Constant f32[8, {}] [{}]", columns,
+                  Join(values.values<float>(), ", ", [](float x) { return Format("{}", x / 4); }));
+  };
+  const std::string text = Format(R"(graph(%x: f32[1, n, 8], %cos: f32[n, 32], %sin: f32[n, 32]) {{
+    %wq = {}  %wk = {}  %wv = {}  %bias = Constant f32[64] 0.25
+    %heads = Constant i64[4] [1, 0, -1, 32]  %groups = Constant i64[5] [1, 2, 3, 1, 1]  %all = Constant i64[4] [1, 6, -1, 32]
+    %two = Constant i64[1] [2]  %halves = Constant i64[2] [16, 16]
+    %q = MatMul(%x, %wq)  %k = MatMul(%x, %wk)  %p = MatMul(%x, %wv)  %v = Add(%p, %bias)
+    %q4 = Reshape(%q, %heads)  %k4 = Reshape(%k, %heads)  %v4 = Reshape(%v, %heads)
+    %qt = Transpose(%q4) {{perm = [0, 2, 1, 3]}}  %kt = Transpose(%k4) {{perm = [0, 2, 1, 3]}}  %vt = Transpose(%v4) {{perm = [0, 2, 1, 3]}}
+    %a, %b = Split(%kt, %halves) {{axis = -1}}  %minus = Neg(%b)  %turned = Concat(%minus, %a) {{axis = -1}}
+    %kc = Mul(%kt, %cos)  %ks = Mul(%turned, %sin)  %kr = Add(%kc, %ks)
+    %k5 = Unsqueeze(%kr, %two)  %ke = Expand(%k5, %groups)  %keys = Reshape(%ke, %all)
+    %v5 = Unsqueeze(%vt, %two)  %ve = Expand(%v5, %groups)  %values = Reshape(%ve, %all)
+    %columns = Transpose(%keys) {{perm = [0, 1, 3, 2]}}
+    %s = MatMul(%qt, %columns)  %w = Softmax(%s)  %y = MatMul(%w, %values)  return %y }})",
+                                  weight(192), weight(64), weight(64));
+  for (const kernels::Isa isa : kernels::AvailableIsas()) {
+    isa_ = isa;
+    EXPECT_EQ(KernelsOf(text, {1, 3, 29}), "matmul-packed rotary attention");
+  }
+}
+
+TEST_F(Programs, EveryFormOfRotaryMatchesTheReference) {
+  for (const char* interleaved : {"false", "true"}) {
+    for (const int entries : {19, 38}) {
+      EXPECT_EQ(KernelsOf(Format(R"(graph(%x: f32[n, 3, 38], %cos: f32[n, 1, {0}], %sin: f32[{0}]) {{
+        %y = Rotary(%x, %cos, %sin) {{interleaved = {1}}}  return %y }})",
+                                 entries, interleaved)),
+                "rotary");
+    }
+  }
+}
+
+TEST_F(Programs, MasksAndIndicesHaveKernels) {
+  for (const std::string_view type : {"f32", "i64", "i32", "u8"}) {
+    for (const char* node :
+         {"Equal(%a, %b)", "Less(%a, %b)", "Greater(%a, %b)", "LessOrEqual(%a, %b)", "GreaterOrEqual(%a, %b)",
+          "Where(%p, %a, %b)", "Where(%q, %p, %q)", "And(%p, %q)", "Or(%p, %q)", "Not(%q)",
+          "Cast(%q) {to = f32}", "Cast(%q) {to = i64}", "Cast(%b) {to = bool}",
+          type == "f32" ? "IsNaN(%b)" : "Cast(%b) {to = f32}"}) {
+      const std::string text =
+          Format("graph(%a: {0}[3, 1], %b: {0}[n], %p: bool[3, n], %q: bool[n]) {{ %y = {1} return %y }}",
+                 type, node);
+      EXPECT_EQ(KernelsOf(text, {0, 1, 37, 2100}), "discrete") << text;
+    }
   }
 }
 

@@ -32,6 +32,8 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, float alpha, float beta) {
   if constexpr (kOpcode == kHardSwish) return x * HardSigmoid(x, 1.0f / 6, 0.5f);
   if constexpr (kOpcode == kGelu) return Gelu(x);
   if constexpr (kOpcode == kGeluTanh) return GeluTanh(x);
+  if constexpr (kOpcode == kSilu) return x * Sigmoid(x);
+  if constexpr (kOpcode == kAffine) return x * Splat(alpha) + Splat(beta);
   if constexpr (kOpcode == kAdd) return x + y;
   if constexpr (kOpcode == kSub) return x - y;
   if constexpr (kOpcode == kMul) return x * y;

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "compile/kernel_choice.h"
+#include "compile/layout.h"
+
+namespace tensorsan {
+
+// Whether each result is only a selection or a new order of the first operand, and none is empty.
+bool CanBeView(const Part& part);
+
+// Where such a part's results lie, given where its operand does. A dense `source` always has an answer.
+std::optional<std::vector<Layout>> ViewLayouts(const Part& part, const Layout& source);
+
+}  // namespace tensorsan
