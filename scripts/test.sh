@@ -4,7 +4,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 work=$(mktemp -d)
-declare -A python_tests # The process of each preset.
+declare -A python_tests=() # The process of each preset.
 trap '((${#python_tests[@]} == 0)) || kill "${python_tests[@]}" 2>/dev/null || true; rm -rf "$work"' EXIT
 
 # test_preset PRESET FOLDER [CMAKE OPTION...]
@@ -20,7 +20,8 @@ test_preset() {
 # start_python_tests PRESET FOLDER MARKERS: they keep only one core busy, so the next steps go on beside them.
 start_python_tests() {
   step "Starting the Python tests, $1"
-  TENSORSAN_BIN=$2/bin/tensorsan "$PYTHON" -m pytest -q -m "$3" >"$work/$1.log" 2>&1 &
+  # The shell would have them ignore SIGINT, which some of them send.
+  env --default-signal=INT TENSORSAN_BIN="$2/bin/tensorsan" "$PYTHON" -m pytest -q -m "$3" >"$work/$1.log" 2>&1 &
   python_tests[$1]=$!
 }
 

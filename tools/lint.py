@@ -14,7 +14,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from tools.paths import ROOT, cache_root
 from tools.tidy import Tidy, Unit, read_units
 
-FOLDERS = ("src", "python", "tests", "benchmarks", "tools", "examples")
+FOLDERS = ("src", "include", "python", "tests", "benchmarks", "tools", "examples")
 
 
 def run(tool: Sequence[str | Path], files: Sequence[Path]) -> bool:
@@ -79,7 +79,7 @@ def main() -> int:
             parser.error(f"{path} does not exist")
 
     files = expand(options.files or [ROOT / folder for folder in FOLDERS])
-    cpp = [file for file in files if file.suffix in (".h", ".cc")]
+    cpp = [file for file in files if file.suffix in (".h", ".hpp", ".cc")]
     python = [file for file in files if file.suffix in (".py", ".pyi")]
     try:
         results = [

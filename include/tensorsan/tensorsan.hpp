@@ -194,7 +194,7 @@ struct Port {
 
 struct SessionOptions {
   int32_t threads = 0;
-  std::string data_folder;
+  std::string data_folder = {};
 };
 
 class Session {
@@ -247,7 +247,7 @@ class Session {
 struct CheckOptions {
   tensorsan_type as = TENSORSAN_UNKNOWN;
   bool clamp = true;
-  std::optional<double> tolerance;
+  std::optional<double> tolerance = {};
   bool mute = false;
 };
 

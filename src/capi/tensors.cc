@@ -22,7 +22,8 @@ ElementType ElementOf(tensorsan_type type) {
 
 Shape ShapeOf(ElementType element, const int64_t* sizes, size_t rank) {
   if (rank > kMaxRank) Fail(ErrorKind::kLimit, "a tensor has rank {}, and the limit is {}", rank, kMaxRank);
-  Shape shape = rank == 0 ? Shape() : Shape(NotNull(sizes, "shape"), sizes + rank);
+  if (rank > 0) NotNull(sizes, "shape");
+  Shape shape(sizes, sizes + rank);
   try {
     StoredByteSize(element, shape);
   } catch (const Error& error) {

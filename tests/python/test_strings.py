@@ -51,7 +51,19 @@ MOVES = model(
     [
         *(
             port(name, None, object)
-            for name in "same turned picked folded middle front back spread tiled scattered listed".split()
+            for name in [
+                "same",
+                "turned",
+                "picked",
+                "folded",
+                "middle",
+                "front",
+                "back",
+                "spread",
+                "tiled",
+                "scattered",
+                "listed",
+            ]
         ),
         *(port(name, None, object) for name in ("chosen", "looped", "stacked")),
         port("matches", None, bool),
@@ -146,8 +158,14 @@ def test_diff_compares_text(tensorsan):
 
 
 REFUSERS = [
-    *(node(op, ["s"], ["y"]) for op in "Neg Relu Not Softmax ReduceMax ArgMax NonZero Dropout".split()),
-    *(node(op, ["s", "s"], ["y"]) for op in "Add Less Max BitwiseAnd MatMul Gather Reshape Pow".split()),
+    *(
+        node(op, ["s"], ["y"])
+        for op in ["Neg", "Relu", "Not", "Softmax", "ReduceMax", "ArgMax", "NonZero", "Dropout"]
+    ),
+    *(
+        node(op, ["s", "s"], ["y"])
+        for op in ["Add", "Less", "Max", "BitwiseAnd", "MatMul", "Gather", "Reshape", "Pow"]
+    ),
     node("Cast", ["s"], ["y"], to=TensorProto.INT64),
     node("Cast", ["ids"], ["y"], to=TensorProto.STRING),
     node("Equal", ["s", "ids"], ["y"]),
