@@ -47,6 +47,18 @@ class DimAlgebra {
     return __builtin_add_overflow(dim.constant_, amount, &dim.constant_) ? Dim::UnknownInteger() : dim;
   }
 
+  // The terms stay in their order.
+  static Dim Scaled(const Dim& dim, int64_t factor) {
+    if (factor == 0) return 0;
+    Dim scaled;
+    Terms terms = *dim.terms_;
+    bool overflows = __builtin_mul_overflow(dim.constant_, factor, &scaled.constant_);
+    for (Dim::Term& term : terms)
+      overflows |= __builtin_mul_overflow(term.coefficient, factor, &term.coefficient);
+    scaled.terms_ = std::make_shared<const Terms>(std::move(terms));
+    return overflows ? Dim::UnknownInteger() : scaled;
+  }
+
   static Dim Sum(Terms terms) {
     std::ranges::sort(terms, [](const auto& a, const auto& b) { return Compare(a.factors, b.factors) < 0; });
     Terms merged;
@@ -69,7 +81,12 @@ class DimAlgebra {
 
   static Dim FromAtom(Atom atom) {
     for (const Dim& argument : atom.arguments) atom.weight += Weight(argument);
-    return Sum({{1, {std::make_shared<const Atom>(std::move(atom))}}});
+    if (atom.weight > kMaxWeight) return Opaque(atom.non_negative);
+    Terms terms(1);
+    terms[0].factors.push_back(std::make_shared<const Atom>(std::move(atom)));
+    Dim dim;
+    dim.terms_ = std::make_shared<const Terms>(std::move(terms));
+    return dim;
   }
 
   static Dim Opaque(bool non_negative) {
@@ -252,8 +269,8 @@ Dim operator*(const Dim& a, const Dim& b) {
   if (int64_t product = 0; a.is_constant() && b.is_constant()) {
     return __builtin_mul_overflow(a.constant_, b.constant_, &product) ? Dim::UnknownInteger() : product;
   }
-  if (a == 1) return b;
-  if (b == 1) return a;
+  if (a.is_constant()) return a.constant_ == 1 ? b : DimAlgebra::Scaled(b, a.constant_);
+  if (b.is_constant()) return b.constant_ == 1 ? a : DimAlgebra::Scaled(a, b.constant_);
   Terms terms;
   const Terms right = DimAlgebra::TermsOf(b);
   for (const Dim::Term& x : DimAlgebra::TermsOf(a)) {
@@ -267,7 +284,9 @@ Dim operator*(const Dim& a, const Dim& b) {
   return DimAlgebra::Sum(std::move(terms));
 }
 
-bool operator==(const Dim& a, const Dim& b) { return DimAlgebra::Compare(a, b) == 0; }
+bool operator==(const Dim& a, const Dim& b) {
+  return a.constant_ == b.constant_ && (a.terms_ == b.terms_ || DimAlgebra::Compare(a, b) == 0);
+}
 
 std::string Dim::ToString(std::vector<int64_t>* unknowns) const {
   if (is_constant()) return Format("{}", constant_);
@@ -299,6 +318,7 @@ Dim FloorDiv(const Dim& a, const Dim& b) {
 
 Dim Min(const Dim& a, const Dim& b) {
   if (a.is_constant() && b.is_constant()) return std::min(a.constant(), b.constant());
+  if (b == 0 && a.IsNonNegative()) return b;
   if (b == INT64_MAX || (b - a).IsNonNegative()) return a;
   if (a == INT64_MAX || (a - b).IsNonNegative()) return b;
   return DimAlgebra::Combine(Atom::Kind::kMin, a, b, a.IsNonNegative() && b.IsNonNegative());
@@ -328,6 +348,7 @@ Dim Product(const Dims& dims) {
   Dim known = 1;
   Dim open = 1;
   for (const Dim& dim : dims) {
+    if (dim == 1) continue;
     Dim& part = dim.is_constant() ? known : open;
     part = part * dim;
   }

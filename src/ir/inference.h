@@ -14,9 +14,7 @@ std::vector<TensorType> TypesOf(const Values& values);
 void InferTypes(Node& node);
 
 // Infers the node if it is stale.
-inline void RefreshTypes(Node& node) {
-  if (node.stale) InferTypes(node);
-}
+void RefreshTypes(Node& node);
 
 // Infers every node, in order, from the arguments' types.
 void InferTypes(Graph& graph);

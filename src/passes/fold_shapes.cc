@@ -3,6 +3,10 @@
 
 #include "ir/inference.h"
 #include "ir/rewriter.h"
+#include "ops/evaluator.h"
+#include "ops/indexing.h"
+#include "ops/movement.h"
+#include "ops/rules.h"
 #include "ops/views.h"
 #include "passes/passes.h"
 
@@ -41,6 +45,37 @@ bool FoldTarget(Graph& graph, Node& node) {
   return patch.Commit(patch.Make(Reshape{}, {node.operand(0), patch.MakeIntegers(sizes)}));
 }
 
+bool OnlyShuffles(const Node* node) {
+  if (node == nullptr || !(node->op().info().flow == Flow::kView || node->IsOneOf<Transpose, Slice>()))
+    return false;
+  const auto is_known = [](const Value* value) { return value == nullptr || value->type.constant; };
+  return node->result()->type.StaticShape() &&
+         std::all_of(node->operands().begin() + 1, node->operands().end(), is_known);
+}
+
+// PyTorch reorders the amounts of a Pad as a matrix, in which types lose track of them. A Gather does not.
+bool GatherShuffledSizes(Graph& graph, Node& node) {
+  constexpr size_t kLongestChain = 8;
+  if (node.result()->type.contents || !ContentsLength(node.result()->type)) return false;
+  std::vector<Node*> chain;
+  Value* sizes = node.result();
+  while (!sizes->type.contents) {
+    if (!OnlyShuffles(sizes->producer()) || chain.size() == kLongestChain) return false;
+    chain.insert(chain.begin(), sizes->producer());
+    sizes = sizes->producer()->operand(0);
+  }
+  if (sizes->type.rank() != 1) return false;
+  Tensor positions = Tensor::Vector(AllAxes(std::ssize(*sizes->type.contents)));
+  for (const Node* step : chain) {
+    std::vector<Tensor> operands;
+    for (const TensorType& type : TypesOf(step->operands())) operands.push_back(type.constant);
+    operands[0] = positions;
+    positions = EvaluateOp(step->op(), operands, 1)[0];
+  }
+  Patch patch(graph, node, chain);
+  return patch.Commit(patch.Make(Gather{}, {sizes, patch.MakeConstant(positions)}));
+}
+
 // Exporters compute the same sizes again and again, from one value after another.
 void MergeEqualSizes(Graph& graph) {
   std::unordered_map<size_t, std::vector<Value*>> seen;
@@ -69,7 +104,9 @@ void MergeEqualSizes(Graph& graph) {
 }  // namespace
 
 void FoldShapes(Graph& graph) {
-  RewriteEach(graph, FoldTarget);
+  RewriteEach(graph, [](Graph& part, Node& node) {
+    return GatherShuffledSizes(part, node) || FoldTarget(part, node);
+  });
   ForEachGraph(graph, MergeEqualSizes);
 }
 

@@ -3,6 +3,9 @@
 #include <cmath>
 
 #include "ops/arithmetic.h"
+#include "ops/generators.h"
+#include "ops/logic.h"
+#include "ops/movement.h"
 #include "tensor/strings.h"
 
 namespace tensorsan {
@@ -31,6 +34,14 @@ void Collect(Value* value, int64_t rank, int depth, bool is_root, Factors& facto
     return;
   }
   factors.nodes.push_back(node);
+}
+
+bool HoldsOnly(const Tensor& constant, double number) {
+  if (!constant || constant.size() > kMostFilledElements || HoldsStrings(constant)) return false;
+  if (constant.size() == 0) return true;
+  // All elements are alike if the bytes repeat after the first.
+  const std::string_view bytes = constant.bytes();
+  return bytes.starts_with(bytes.substr(ByteWidth(constant.element()))) && constant.FloatAt(0) == number;
 }
 
 }  // namespace
@@ -65,12 +76,24 @@ bool MayRewrite(const Value* weight, Weights which) {
 }
 
 bool IsFilledWith(const Value* value, double number) {
-  const Tensor& constant = value->type.constant;
-  if (!constant || constant.size() > kMostFilledElements || HoldsStrings(constant)) return false;
-  for (int64_t i = 0; i < constant.size(); ++i) {
-    if (constant.FloatAt(i) != number) return false;
+  constexpr int kFarthest = 4;
+  for (int step = 0; step < kFarthest && !value->type.constant; ++step) {
+    const Node* node = value->producer();
+    if (node == nullptr || !value->type.shape) return false;
+    if (const auto* op = node->As<ConstantOfShape>()) return HoldsOnly(op->value, number);
+    if (node->As<Where>() != nullptr) {
+      const Node* spread = node->operand(0)->ProducerIf<Expand>();
+      const Tensor& condition = (spread != nullptr ? spread : node)->operand(0)->type.constant;
+      const bool always = HoldsOnly(condition, 1);
+      if (!always && !HoldsOnly(condition, 0)) return false;
+      value = node->operand(always ? 1 : 2);
+    } else if (node->op().info().flow == Flow::kView || node->IsOneOf<Expand, Tile, Slice>()) {
+      value = node->operand(0);
+    } else {
+      return false;
+    }
   }
-  return true;
+  return HoldsOnly(value->type.constant, number);
 }
 
 int64_t CountNodes(const Graph& graph) {

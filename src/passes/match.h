@@ -27,7 +27,7 @@ bool MayRewrite(const Value* weight, Weights which);
 
 inline constexpr int64_t kMostFilledElements = 1 << 16;
 
-// Whether the value is a constant whose elements all equal `number`. It says no for a large one, unread.
+// Whether every element equals `number` in every run. It says no for a large constant, unread.
 bool IsFilledWith(const Value* value, double number);
 
 // Not counting constants, but counting the nodes in regions.

@@ -65,6 +65,9 @@ void ChooseLayout(Graph& graph);
 void SinkTransposes(Graph& graph);
 void SinkTransposesForFile(Graph& graph);
 
+// Moves a view past the element-wise nodes after it, so that they can join the epilogue before it.
+void SinkViews(Graph& graph);
+
 // Lets a MatMul or a Gemm read its right operand transposed.
 void AbsorbTransposes(Graph& graph);
 

@@ -49,10 +49,10 @@ class FirstSizes {
   };
 
   const Place* Find(const Dim& size) const {
-    const auto found = std::ranges::find_if(places_, [&](const Place& place) {
+    const auto found = std::find_if(places_.rbegin(), places_.rend(), [&](const Place& place) {
       return place.size == size && (place.value->producer() == nullptr || !place.value->producer()->erased());
     });
-    return found != places_.end() ? &*found : nullptr;
+    return found != places_.rend() ? &*found : nullptr;
   }
 
   std::vector<Place> places_;

@@ -74,8 +74,7 @@ Value* BesideNeutralConstant(const Node& node) {
   const double neutral = node.IsOneOf<Add, Sub, Or>() ? 0 : 1;
   for (const auto& [x, other] : BothOrders(node)) {
     if (!commutes && other != node.operand(1)) continue;
-    if (other->type.constant && BroadcastsInto(other, x->type.dims()) && IsFilledWith(other, neutral))
-      return x;
+    if (IsFilledWith(other, neutral) && BroadcastsInto(other, x->type.dims())) return x;
   }
   return nullptr;
 }

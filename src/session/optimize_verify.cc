@@ -71,7 +71,12 @@ void VerifyOptimized(Model original, Model optimized, const OptimizeOptions& opt
   const Model& model = before.model();
   const bool generates = options.inputs.empty();
   const Sample first = generates ? GenerateInputs(model) : options.inputs;
-  RequireFittingInputs(model, first);
+  try {
+    RequireFittingInputs(model, first);
+  } catch (const Error& error) {
+    throw Error(error.kind(), error.message(),
+                "give inputs of the sizes that the model has, and that --dim fixes");
+  }
   std::vector<Tensor> expected;
   try {
     expected = RunPlainly(before, first);

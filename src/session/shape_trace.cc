@@ -40,6 +40,16 @@ void RequireKnownIndicesInside(const Node& node, const Gather& gather) {
   }
 }
 
+// A mask can be shorter than the cache and the new tokens together.
+void RequireKnownTuplesInside(const Node& node, const GatherND& gather) {
+  const Tensor& tuples = node.operand(1)->type.constant;
+  for (int64_t i = 0; tuples && i < tuples.size(); ++i) {
+    const int64_t extent =
+        node.operand(0)->type.dim(gather.batch_dims + i % tuples.shape().back()).constant();
+    Require(tuples.IntegerAt(i) >= -extent && tuples.IntegerAt(i) < extent, "an index is out of bounds");
+  }
+}
+
 void TraceOp(const Node& node, ShapeTrace& trace) {
   std::vector<TensorType> types = ApplyShapeRule(node);
   for (size_t i = 0; i < types.size(); ++i) node.result(i)->type = std::move(types[i]);
@@ -49,6 +59,7 @@ void TraceOp(const Node& node, ShapeTrace& trace) {
   }
   trace.flops += node.op().Flops(TypesOf(node.operands()), node.result()->type);
   if (const auto* gather = node.As<Gather>()) RequireKnownIndicesInside(node, *gather);
+  if (const auto* gather = node.As<GatherND>()) RequireKnownTuplesInside(node, *gather);
   if (!node.result()->type.constant && !node.op().info().draws) EvaluateIfSmall(node);
 }
 

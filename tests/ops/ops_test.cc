@@ -222,6 +222,8 @@ class Generator {
         {"Einsum", {{"equation", "...a,a...->..."}}},
         {"GroupNormalization", {{"num_groups", int64_t{2}}}},
         {"LRN", {{"size", int64_t{2}}}},
+        {"RandomNormal", {{"shape", Shape{2, 3}}}},
+        {"RandomUniform", {{"shape", Shape{2, 3}}}},
         {"SpaceToDepth", {{"blocksize", int64_t{2}}}},
     };
     const std::string_view name = definition.info->name;
@@ -333,7 +335,7 @@ TEST(EveryOperator, PassesANanOnWithoutAFlag) {
     }
     ++checked;
     EXPECT_EQ(TakeFaultFlags(), 0) << info.name;
-    if (IsFloat(result.element()) && info.name != "Hardmax") {
+    if (IsFloat(result.element()) && info.name != "Hardmax" && !info.draws) {
       EXPECT_THAT(Spell(result), HasSubstr("nan")) << info.name;
     }
   }

@@ -136,25 +136,31 @@ void ScopeFromNeighbours(const GraphProto& graph, std::vector<Location>& locatio
 // "/encoder/layer/layer.0/norm/Pow" is in encoder.layer.0.norm: an item of a Sequential repeats its name.
 std::string ScopeFromNodeName(std::string_view name) {
   if (!name.starts_with('/')) return {};
-  const Names parts = SplitAt(name.substr(1), '/');
-  Names modules;
-  for (size_t i = 0; i + 1 < parts.size(); ++i) {
-    const bool repeats = i + 2 < parts.size() && parts[i + 1].starts_with(parts[i]) &&
-                         parts[i + 1].substr(parts[i].size()).starts_with('.');
-    if (!repeats) modules.push_back(parts[i]);
+  std::string scope;
+  scope.reserve(name.size());
+  std::string_view rest = name.substr(1, name.rfind('/'));
+  while (!rest.empty()) {
+    const std::string_view module = rest.substr(0, rest.find('/'));
+    rest.remove_prefix(module.size() + 1);
+    if (rest.starts_with(module) && rest.substr(module.size()).starts_with('.')) continue;
+    scope.append(module).append(rest.empty() ? "" : ".");
   }
-  return Join(modules, ".");
+  return scope;
 }
 
 std::vector<Location> LocateNodes(const GraphProto& graph) {
   std::vector<Location> locations;
   locations.reserve(graph.nodes.size());
   bool from_dynamo = false;
+  std::unordered_map<std::string_view, std::string> sources;  // Each layer repeats the same traces.
   for (const NodeProto& node : graph.nodes) {
+    const auto [source, is_new] =
+        sources.try_emplace(node.stack_trace.empty() ? node.doc_string : node.stack_trace);
+    if (is_new) source->second = SourceOf(node);
     from_dynamo |= !node.name_scopes.empty();
     std::string scope =
         node.name_scopes.empty() ? ScopeFromNodeName(node.name) : ScopeFromNameScopes(node.name_scopes);
-    locations.push_back({SourceOf(node), scope.empty() ? ScopeFromWeights(node) : std::move(scope)});
+    locations.push_back({source->second, scope.empty() ? ScopeFromWeights(node) : std::move(scope)});
   }
   if (from_dynamo) ScopeFromNeighbours(graph, locations);
   return locations;
