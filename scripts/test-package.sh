@@ -18,8 +18,9 @@ try_environment() {
   "$1/bin/python" -m tensorsan.onnxruntime -c '
 import json, onnxruntime, pathlib, sys, tensorsan
 example = pathlib.Path("examples/text_classifier")
-feed = json.loads((example / "empty_text.json").read_text())
-assert onnxruntime.InferenceSession(example / "model.onnx").run(None, feed)
+session = onnxruntime.InferenceSession(example / "model.onnx")
+feed = {session.get_inputs()[0].name: json.loads((example / "empty_text.json").read_text())}
+assert session.run(None, feed)[0].shape[1] == 3
 assert tensorsan.check(example / "model.onnx", feed).errors
 package = pathlib.Path(tensorsan.__file__).parent
 assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists() and (package / "_core.pyi").exists()'

@@ -225,7 +225,7 @@ nb::object ToDlpack(nb::handle value) {
 
 nb::str ToText(std::string_view bytes) {
   return nb::borrow<nb::str>(
-      Checked(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "surrogateescape")));
+      Checked(PyUnicode_DecodeUTF8(bytes.data(), static_cast<Py_ssize_t>(bytes.size()), "surrogateescape")));
 }
 
 std::string ToBytes(nb::handle text) {
