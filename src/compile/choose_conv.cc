@@ -15,7 +15,9 @@ struct ExactConv {
   kernels::Epilogue epilogue;
 
   void Run(const void* weights, const kernels::Call& call) const {
-    const auto packed = kernels::PackConvWeights(isa, weights, shape, /*exact=*/true, call.workers);
+    kernels::ConvShape this_run = shape;
+    this_run.packed_for_one_run = true;
+    const auto packed = kernels::PackConvWeights(isa, weights, this_run, /*exact=*/true, call.workers);
     const kernels::KernelPtr conv = kernels::MakeConv(isa, shape, packed, epilogue);
     const std::shared_ptr<std::byte> scratch = AllocateBytes(conv->scratch_bytes());
     conv->Run({call.inputs, call.outputs, scratch.get(), call.workers});

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdlib>
 
 #include "compile/kernel_choice.h"
 #include "kernels/conv.h"
@@ -31,7 +30,7 @@ bool IsConvChain(std::span<const Part> parts) {
 std::optional<KernelChoice> ChooseConvChain(std::span<const Part> parts, Target& target,
                                             kernels::Workers& workers) {
   // A smaller tensor stays in L2 anyway.
-  static const int64_t kLargeElements = getenv("CV_CHAIN") ? atoi(getenv("CV_CHAIN")) : 128 << 10;
+  constexpr int64_t kLargeElements = 160 << 10;
   const auto is_large = [](const Part& part) { return ElementCount(part.ResultShape()) >= kLargeElements; };
   if (std::ranges::none_of(parts.first(parts.size() - 1), is_large)) return std::nullopt;
 

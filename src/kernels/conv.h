@@ -15,6 +15,7 @@ struct ConvShape {
   int64_t groups = 1;
   // A transposed convolution: input pixel i adds to output pixel i * stride + tap * dilation - pad_before.
   bool transposed = false;
+  bool packed_for_one_run = false;
 };
 
 // `weights` are laid out as in ONNX, and need not be aligned. The batch, the padding and the input and output

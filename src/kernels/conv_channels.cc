@@ -83,10 +83,10 @@ class ChannelConv final : public PartialConv {
     const int64_t whole_vectors = channels / loops_.lanes;
     const int64_t blocks = std::min(CeilDivide(channels, kBlockChannels), whole_vectors);
     const int64_t tile =
-        (pixels.size() % 8 != 0 && pixels.size() % 7 == 0 ? 7 : 8) * shape_.window.width.dilation;
+        (pixels.size() % 8 != 0 && pixels.size() % 7 == 0 ? 14 : 16) * shape_.window.width.dilation;
     const int64_t stretch = RoundUp(CeilDivide(kStretchElements * blocks, channels), tile);
     for (int64_t x = pixels.begin, end = 0; x < pixels.end; x = end) {
-      end = pixels.end - x < stretch + tile ? pixels.end : x + stretch;
+      end = pixels.end - x < stretch + tile / 2 ? pixels.end : x + stretch;
       for (int64_t block = 0; block < blocks; ++block) {
         Range vectors = Share(whole_vectors, blocks, block);
         if (block + 1 == blocks) vectors.end = vectors_;
@@ -158,8 +158,8 @@ PackedWeightsPtr PackChannelConv(const Loops& loops, const void* weights, const 
   const auto& [batch, height, width] = shape.window;
   const int64_t inputs = GroupInputs(shape);
   const int64_t vectors = CeilDivide(shape.output_channels, loops.lanes);
-  auto packed = std::make_shared<PackedWeights>(loops, PackedWeights::Form::kChannelTiles,
-                                                vectors * WeightsPerVector(loops, shape));
+  auto packed =
+      NewWeights(loops, shape, PackedWeights::Form::kChannelTiles, vectors * WeightsPerVector(loops, shape));
   const StridedMatrix all =
       DenseMatrix(weights, inputs * TapCount(shape.window), shape.output_channels, /*transposed=*/true);
   float* next = packed->data();

@@ -48,7 +48,7 @@ class DepthwiseConv final : public Kernel {
 // From [channel][tap] to [tap][channel].
 PackedWeightsPtr PackDepthwiseConv(const Loops& loops, const void* weights, const ConvShape& shape) {
   const int64_t taps = TapCount(shape.window);
-  auto packed = std::make_shared<PackedWeights>(loops, PackedWeights::Form::kDepthwise, taps * shape.groups);
+  auto packed = NewWeights(loops, shape, PackedWeights::Form::kDepthwise, taps * shape.groups);
   loops.transpose(static_cast<const std::byte*>(weights), taps, shape.groups, taps,
                   reinterpret_cast<std::byte*>(packed->data()), shape.groups);
   return packed;

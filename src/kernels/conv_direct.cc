@@ -168,7 +168,7 @@ PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const C
   const int64_t k = taps * inputs;
   const Form form = ChooseFilterForm(loops, taps, inputs, outputs);
   const int64_t group_size = FilterSize(loops, form, k, outputs);
-  auto packed = std::make_shared<PackedWeights>(loops, form, shape.groups * group_size);
+  auto packed = NewWeights(loops, shape, form, shape.groups * group_size);
   const StridedMatrix all = DenseMatrix(weights, k, shape.output_channels, /*transposed=*/true);
   if (form == Form::kFilters) {
     for (int64_t output = 0; output < shape.output_channels; ++output) {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 
 #include "kernels/conv.h"
 #include "kernels/gemm.h"
@@ -24,6 +25,11 @@ inline bool IsInside(int64_t position, const WindowAxis& axis) {
 
 inline bool IsIdentity(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.input == axis.output;
+}
+
+inline std::shared_ptr<PackedWeights> NewWeights(const Loops& loops, const ConvShape& shape,
+                                                 PackedWeights::Form form, int64_t floats) {
+  return std::make_shared<PackedWeights>(loops, form, floats, shape.packed_for_one_run);
 }
 
 // What is read in place of a pixel on the padding.

@@ -336,8 +336,8 @@ PackedWeightsPtr PackToomCookConv(const Loops& loops, const void* weights, const
   const int64_t outputs = GroupOutputs(shape);
   const int64_t segment_size = PackedSize(loops, inputs, outputs);
   const int64_t products = filter.ProductsBefore(kToomPlanes);
-  auto packed = std::make_shared<PackedWeights>(loops, PackedWeights::Form::kToomCook,
-                                                shape.groups * products * segment_size);
+  auto packed =
+      NewWeights(loops, shape, PackedWeights::Form::kToomCook, shape.groups * products * segment_size);
   const StridedMatrix all =
       DenseMatrix(weights, inputs * filter.taps, shape.output_channels, /*transposed=*/true);
   ForEachPanel(loops, workers, shape.groups, products * inputs, outputs, [&](int64_t group, Range columns) {

@@ -79,7 +79,8 @@ class TransposedConv final : public Kernel {
         packing_(loops, shape),
         weights_(std::move(weights)),
         packed_(weights_->DataFor(loops, shape.groups * packing_.group_size)),
-        program_(loops, epilogue, OutputShape(shape), {.first_input = 1}) {}
+        program_(loops, epilogue, OutputShape(shape),
+                 {.first_input = 1, .with_finish = packing_.form == PackedWeights::Form::kPanels}) {}
 
   std::string_view name() const override { return "conv-transposed"; }
 
@@ -93,7 +94,8 @@ class TransposedConv final : public Kernel {
         16 * kTileRows * std::clamp<int64_t>(1024 / std::max<int64_t>(packing_.tap_size, 1), 1, 4);
     const int64_t across = CeilDivide(width.output, phases_across);
     const int64_t pieces = CeilDivide(across, rows);
-    const int64_t lines = LinesAtOnce(rows, across);
+    // A residual is laid out like the output, and not like the scratch.
+    const int64_t lines = program_.BindFinish(call).residual != nullptr ? 1 : LinesAtOnce(rows, across);
     const int64_t bands = CeilDivide(CeilDivide(height.output, phases_down), lines);
     const double cycles =
         static_cast<double>(lines * width.output / pieces) *
@@ -170,9 +172,10 @@ class TransposedConv final : public Kernel {
     const auto output = [&](int64_t line) {
       return FloatOutput(call) + (FirstPixel(block, line) + x) * shape_.output_channels + group * outputs;
     };
+    const Finish finish = program_.BindFinish(call).At(output(0) - FloatOutput(call), group * outputs);
     const WindowStrips strips(loops_, packing_.form, window, packing_.inputs, shape_.input_channels, outputs);
     if (block.lines == 1 && strips.IsBest())
-      return strips.Run(image, weights, 0, {0, window.width.output}, {output(0), step});
+      return strips.Run(image, weights, 0, {0, window.width.output}, {output(0), step, finish});
 
     // The pixels of several lines are not evenly spaced, so they go by way of the scratch.
     const WindowRows rows(window, image, packing_.inputs, shape_.input_channels);
@@ -182,7 +185,8 @@ class TransposedConv final : public Kernel {
              {.a = rows,
               .packed_b = weights,
               .c = in_place ? output(0) : SpareScratch(scratch),
-              .c_stride = in_place ? step : outputs},
+              .c_stride = in_place ? step : outputs,
+              .finish = finish},
              WholeProduct(gemm), scratch);
     for (int64_t line = 0; !in_place && line < block.lines; ++line) {
       loops_.copy_rows(
@@ -249,7 +253,7 @@ PackedWeightsPtr PackTransposedConv(const Loops& loops, const void* weights, con
                                     Workers& workers) {
   const Packing packing(loops, shape);
   const int64_t taps = TapCount(shape.window);
-  auto packed = std::make_shared<PackedWeights>(loops, packing.form, shape.groups * packing.group_size);
+  auto packed = NewWeights(loops, shape, packing.form, shape.groups * packing.group_size);
   const StridedMatrix all = {static_cast<const std::byte*>(weights), 1, taps};
   ForEachPanel(loops, workers, shape.groups, taps * packing.inputs, packing.outputs,
                [&](int64_t group, Range columns) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "kernels/conv_methods.h"
+#include "kernels/sliding.h"
 #include "kernels/window_strips.h"
 
 namespace tensorsan::kernels {
@@ -19,12 +20,31 @@ constexpr int64_t kBlockChannels = 64;  // Outputs are computed this many at a t
 constexpr int64_t kMaxChunkPatches = 5 * kTileRows;
 constexpr int64_t kCachedChunkPatches = 24;  // Whole tiles of a strip.
 
+constexpr int64_t kMaxDilation = 64;
+
+// A dilated convolution is an ordinary one on each grid of pixels that are a dilation apart. The patches of
+// these grids take turns.
+int64_t PatchCount(const WindowAxis& axis, int64_t size) {
+  const int64_t period = size * axis.dilation;
+  return axis.output / period * axis.dilation + std::min(axis.output % period, axis.dilation);
+}
+
+int64_t PatchStart(const WindowAxis& axis, int64_t size, int64_t index) {
+  return axis.dilation == 1 ? index * size
+                            : index / axis.dilation * axis.dilation * size + index % axis.dilation;
+}
+
+// Which of `count` positions, a dilation apart from `first` on, lie in [0, end).
+Range PositionsWithin(const WindowAxis& axis, int64_t first, int64_t count, int64_t end) {
+  return TapsWithin({.kernel = count, .dilation = axis.dilation}, first, {0, end});
+}
+
 struct Geometry {
   Geometry(const ConvShape& shape, Form form)
       : size(form == Form::kWinograd4 ? 4 : 2),
         planes((size + 2) * (size + 2)),
-        down(CeilDivide(shape.window.height.output, size)),
-        across(CeilDivide(shape.window.width.output, size)),
+        down(PatchCount(shape.window.height, size)),
+        across(PatchCount(shape.window.width, size)),
         input_stride(RoundUp(shape.input_channels, kLineElements)),
         chunk(std::min((kSpareElements / planes - 2 * kLineElements) / (input_stride + kBlockChannels),
                        kMaxChunkPatches)) {}
@@ -93,8 +113,8 @@ class WinogradConv final : public Kernel {
 
   Corner CornerOf(int64_t patch) const {
     const int64_t line = patch / geometry_.across;
-    return {line / geometry_.down, line % geometry_.down * geometry_.size,
-            patch % geometry_.across * geometry_.size};
+    return {line / geometry_.down, PatchStart(shape_.window.height, geometry_.size, line % geometry_.down),
+            PatchStart(shape_.window.width, geometry_.size, patch % geometry_.across)};
   }
 
   void RunChunk(const Call& call, Range patches, Range channels, std::byte* scratch) const {
@@ -133,6 +153,7 @@ class WinogradConv final : public Kernel {
         WritePatch(call, finish, CornerOf(patches.begin + i), block, products + i * kBlockChannels,
                    product_plane, scratch);
       }
+      if (shape_.window.width.dilation == 1) FinishLines(call, patches, block, scratch);
     }
   }
 
@@ -155,16 +176,17 @@ class WinogradConv final : public Kernel {
     const int64_t channels = shape_.input_channels;
     const int64_t top = corner.y - height.pad_before;
     const int64_t left = corner.x - width.pad_before;
-    const Range columns = {std::max<int64_t>(-left, 0), std::min(side, width.input - left)};
+    const Range columns = PositionsWithin(width, left, side, width.input);
     const bool whole_lines = columns.size() == side;
     for (int64_t row = 0; row < side; ++row) {
-      const bool inside = IsInside(top + row, height);
+      const int64_t y = top + row * height.dilation;
+      const bool inside = IsInside(y, height);
       if (!inside || !whole_lines) std::fill_n(&pixels[row * side], side, kZeros.data());
       if (!inside || columns.size() <= 0) continue;
       const float* pixel =
           FloatInput(call, 0) +
-          ((corner.item * height.input + top + row) * width.input + left + columns.begin) * channels;
-      for (int64_t column = columns.begin; column < columns.end; ++column, pixel += channels)
+          ((corner.item * height.input + y) * width.input + left + columns.begin * width.dilation) * channels;
+      for (int64_t column = columns.begin; column < columns.end; ++column, pixel += width.dilation * channels)
         pixels[row * side + column] = pixel;
     }
     transforms_.input(pixels.data(), shape_.input_channels, planes, plane_stride);
@@ -175,17 +197,36 @@ class WinogradConv final : public Kernel {
     const auto& [batch, height, width] = shape_.window;
     const int64_t pixel = (corner.item * height.output + corner.y) * width.output + corner.x;
     const int64_t offset = pixel * shape_.output_channels + channels.begin;
-    const WinogradPatch patch = {.output = FloatOutput(call) + offset,
-                                 .row_stride = width.output * shape_.output_channels,
-                                 .pixel_stride = shape_.output_channels,
-                                 .rows = std::min(geometry_.size, height.output - corner.y),
-                                 .columns = std::min(geometry_.size, width.output - corner.x),
-                                 .channels = channels.size(),
-                                 .finish = finish.At(offset, channels.begin)};
+    const WinogradPatch patch = {
+        .output = FloatOutput(call) + offset,
+        .row_stride = height.dilation * width.output * shape_.output_channels,
+        .pixel_stride = width.dilation * shape_.output_channels,
+        .rows = PositionsWithin(height, corner.y, geometry_.size, height.output).size(),
+        .columns = PositionsWithin(width, corner.x, geometry_.size, width.output).size(),
+        .channels = channels.size(),
+        .finish = finish.At(offset, channels.begin)};
     transforms_.output(planes, plane_stride, patch);
-    for (int64_t r = 0, first = pixel; r < patch.rows; ++r, first += width.output) {
-      program_.Apply(call, {first, first + patch.columns}, channels, scratch);
+    for (int64_t r = 0; width.dilation > 1 && r < patch.rows; ++r) {
+      for (int64_t c = 0; c < patch.columns; ++c) {
+        const int64_t first = pixel + r * height.dilation * width.output + c * width.dilation;
+        program_.Apply(call, {first, first + 1}, channels, scratch);
+      }
     }
+  }
+
+  // Without dilation across, the neighbours in a row of patches have whole stretches of lines.
+  void FinishLines(const Call& call, Range patches, Range channels, std::byte* scratch) const {
+    const WindowAxis& height = shape_.window.height;
+    const int64_t width = shape_.window.width.output;
+    ForEachLine(patches, geometry_.across, [&](int64_t row, Range part) {
+      const Corner corner = CornerOf(row * geometry_.across);
+      for (int64_t r = 0, y = corner.y; r < geometry_.size && y < height.output; ++r, y += height.dilation) {
+        const int64_t line = (corner.item * height.output + y) * width;
+        program_.Apply(
+            call, {line + part.begin * geometry_.size, line + std::min(part.end * geometry_.size, width)},
+            channels, scratch);
+      }
+    });
   }
 
   const Loops& loops_;
@@ -204,7 +245,7 @@ class WinogradConv final : public Kernel {
 Form ChooseWinograd(const Loops& loops, ConvShape shape) {
   auto& [batch, height, width] = shape.window;
   const auto fits = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation <= kMaxDilation;
   };
   if (!fits(height) || !fits(width) || shape.groups != 1 || shape.input_channels < 16 ||
       shape.input_channels > std::ssize(kZeros)) {
@@ -237,7 +278,7 @@ PackedWeightsPtr PackWinogradConv(const Loops& loops, const void* weights, const
   const int64_t k = shape.input_channels;
   const int64_t plane_size = PackedSize(loops, k, shape.output_channels);
   const int64_t planes = Geometry(shape, form).planes;
-  auto packed = std::make_shared<PackedWeights>(loops, form, planes * plane_size);
+  auto packed = NewWeights(loops, shape, form, planes * plane_size);
   const StridedMatrix all = DenseMatrix(weights, k * kTaps, shape.output_channels, /*transposed=*/true);
   ForEachPanel(loops, workers, 1, k * planes, shape.output_channels, [&](int64_t, Range columns) {
     std::array<float, kTaps * kInputsAtOnce * kBlockChannels> taps;

@@ -295,7 +295,8 @@ PackedWeightsPtr PackRecurrentWeights(Isa isa, const RecurrentShape& shape, Recu
   const int64_t units = RoundUp(shape.hidden, loops.lanes);
   const int64_t gate_count = GateCount(shape.cell);
   auto packed =
-      std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, matrices * gate_count * units * k);
+      std::make_shared<PackedWeights>(loops, PackedWeights::Form::kPanels, matrices * gate_count * units * k,
+                                      /*for_one_run=*/values == nullptr);
   if (values == nullptr) {
     std::fill_n(packed->data(), matrices * gate_count * units * k, 0.0f);
     return packed;

@@ -184,6 +184,19 @@ TEST_P(Product, FusedReluKeepsNanAndMasksFlow) {
   EXPECT_TRUE(Computes(*kernel, {{1, 2}, {1, -2, 3}, {0, kInf, -kInf}}, {1, kInf, 0, 2, kInf, 0}));
 }
 
+TEST_P(Product, ActivationsAndImmediatesApplyInAnyOrder) {
+  constexpr std::array kOpcodes = {Opcode::kHardSwish, Opcode::kRelu, Opcode::kMul, Opcode::kAdd};
+  for (int chain = 0; chain < 256; ++chain) {
+    Epilogue epilogue;
+    for (int i = 0; i < 4; ++i) Append(epilogue, kOpcodes[chain >> 2 * i & 3], Immediate(Uniform(1, 2)[0]));
+    const MatMulShape shape = {.m = 2, .n = 19, .k = 1};
+    const std::vector<Floats> inputs = {Uniform(2, 2), Uniform(19, 2)};
+    ASSERT_TRUE(Computes(*MakeMatMul(isa(), shape, nullptr, epilogue), inputs,
+                         Interpret(epilogue, {2, 19}, DefineMatMul(shape, {}, inputs[0], inputs[1]), {})))
+        << ", chain " << chain;
+  }
+}
+
 TEST_P(Product, OnlyLargeWorkIsSplit) {
   const auto tasks = [&](int64_t size, int threads) {
     TestWorkers workers(threads);
@@ -232,7 +245,7 @@ TEST_P(Product, ChannelTilesCoverEveryWidth) {
     const int64_t inputs = OneIn(2) ? outputs : Between(1, outputs);
     const int64_t groups = CeilDivide(Pick({16, 17, 24, 32, 40}), inputs) + (OneIn(12) ? 260 / outputs : 0);
     WindowAxis width = {
-        .output = trial % 30 + 1, .kernel = outputs > 1 ? 3 : Pick({3, 5, 7}), .stride = Between(1, 2)};
+        .output = trial / 3 % 40 + 1, .kernel = outputs > 1 ? 3 : Pick({3, 5, 7}), .stride = Between(1, 2)};
     width.dilation = width.stride == 1 ? Pick({1, 1, 2, 9}) : 1;
     const int64_t reach = (width.kernel - 1) * width.dilation;
     width.pad_before = Between(0, reach + 1);
@@ -316,8 +329,11 @@ TEST_P(Product, ConvSpansBlocks) {
 
 TEST_P(Product, WinogradServesAnySize) {
   const auto axis = [&](int64_t output) {
-    const int64_t pad = Between(0, 2);
-    return WindowAxis{std::max<int64_t>(output + 2 - pad - Between(0, 2), 1), output, 3, 1, 1, pad};
+    const int64_t dilation = Pick({1, 1, 1, 2, 3});
+    const int64_t reach = 2 * dilation;
+    const int64_t pad = Between(0, reach);
+    return WindowAxis{
+        std::max<int64_t>(output + reach - pad - Between(0, reach), 1), output, 3, 1, dilation, pad};
   };
   for (int trial = 0; trial < 60; ++trial) {
     const bool large = trial % 2 == 0;
@@ -327,7 +343,7 @@ TEST_P(Product, WinogradServesAnySize) {
     // The most channels that each form takes.
     if (trial < 2) shape = {{1, axis(large ? 8 : 4), axis(large ? 26 : 19)}, large ? 384 : 576, 65};
     ConvShape hint = shape;
-    hint.window.batch = 1;
+    hint.window.batch = hint.window.height.dilation = hint.window.width.dilation = 1;
     hint.window.height.output = large ? 56 : 2;
     hint.window.width.output = large ? 56 : 66;
     auto [image, weights] = ImageAndWeights(shape);

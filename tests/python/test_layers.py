@@ -53,9 +53,15 @@ def resize(image, scales, **attributes):
     return [layer], [weight("scales", np.float32(scales))], {"x": noise(*image)}
 
 
+def build(nodes, weights, feeds):
+    ports = [port(name, value.shape, value.dtype) for name, value in feeds.items()]
+    return model(nodes, ports, [port(name) for name in nodes[-1].output], weights)
+
+
 CASES = [
     ("conv-toom-cook", one_conv((1, 32, 700), (48, 32, 7), dilations=[3], pads=[9, 9])),
     ("conv-toom-cook", one_conv((2, 32, 30, 17), (32, 32, 5, 1), pads=[2, 0, 2, 0])),
+    ("conv-winograd4", one_conv((1, 32, 48, 47), (32, 32, 3, 3), dilations=[2, 3], pads=[2, 3, 2, 3])),
     ("conv-direct", one_conv((2, 32, 30, 17), (32, 32, 5, 1), pads=[2, 1, 2, 1])),
     ("conv-narrow", one_conv((1, 32, 300), (1, 32, 7), pads=[3, 3])),
     ("conv-depthwise", one_conv((1, 40, 14, 14), (40, 1, 7, 7), group=40, pads=[3] * 4)),
@@ -77,9 +83,8 @@ CASES = [
 @pytest.mark.parametrize(("kernel", "case"), CASES, ids=[kernel for kernel, _ in CASES])
 def test_a_layer_takes_its_kernel_and_matches(tensorsan, kernel, case):
     nodes, weights, feeds = case
-    ports = [port(name, value.shape, value.dtype) for name, value in feeds.items()]
+    proto = build(nodes, weights, feeds)
     outputs = list(nodes[-1].output)
-    proto = model(nodes, ports, [port(name) for name in outputs], weights)
     expected = onnxruntime.InferenceSession(proto.SerializeToString()).run(outputs, feeds)
 
     actual = tensorsan.run(proto, feeds, "--threads", 2)
@@ -88,3 +93,19 @@ def test_a_layer_takes_its_kernel_and_matches(tensorsan, kernel, case):
     assert tensorsan.check(proto, feeds, "--self-check").findings == []
     flags = [*tensorsan.input_flags(feeds), "--runs", 1, "--profile"]
     assert kernel in tensorsan.raw("bench", tensorsan.save(proto), *flags).stdout.split()
+
+
+def test_a_sequence_length_out_of_bounds_is_found(tensorsan):
+    nodes, weights, feeds = recurrent("GRU", 3)
+    feeds["lengths"][1] = 7
+    (error,) = tensorsan.check(build(nodes, weights, feeds), feeds).errors
+    assert error["kind"] == "out-of-bounds"
+
+
+def test_a_fault_inside_a_chain_is_found(tensorsan):
+    nodes, weights, feeds = inverted_residual()
+    weights[2] = weight("c.w", np.full((64, 1, 3, 3), -3e38, np.float32))  # The Relu hides most of it.
+    nodes[2].name = "depthwise"
+    report = tensorsan.check(build(nodes, weights, feeds), feeds)
+    assert report.findings
+    assert "depthwise" in report.text

@@ -59,7 +59,8 @@ HWY_INLINE void AddWindowRow(const float* line, int64_t offset, int64_t column_s
   for (int t = 0; t < kTaps; ++t) w[t] = Load(weights + t * kLanes);
   TENSORSAN_UNROLL
   for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column, offset += column_step) {
-    asm("" : "+r"(offset));  // Else g++ computes all the offsets beforehand, and spills them.
+    // Else g++ computes all the offsets and tests beforehand, and spills them.
+    asm volatile("" : "+r"(offset), "+r"(inside));
     if (kAtBorder && HWY_UNLIKELY((inside >> column & 1) == 0)) continue;
     Vector x = channel(Load(line + offset));
 #if TENSORSAN_AVX
@@ -108,11 +109,22 @@ HWY_NOINLINE void ChannelTile(const ChannelRun& run, int64_t pixel, Channel chan
 // Widths are mostly multiples of 8 or of 7. The last tile steps back over pixels that are already done.
 template <int kTaps, int kStride, typename Channel>
 void SlideChannels(const ChannelRun& run) {
+  // With 32 registers. A stride of two is bound by its loads, however long the tile is.
+  constexpr bool kHasLongTiles = HWY_TARGET != HWY_AVX2 && kStride == 1;
   const Channel channel(run);
   const int64_t pixels = run.pixels;
   for (int64_t pixel = 0; pixel < pixels;) {
     const int64_t left = pixels - pixel;
-    if (left >= 8 && (left % 7 != 0 || left % 8 == 0)) {
+    const bool in_sevens = left % 7 == 0 && left % 8 != 0;
+    if constexpr (kHasLongTiles) {
+      if (left >= (in_sevens ? 14 : 16)) {
+        (in_sevens ? ChannelTile<kTaps, kStride, 14, Channel>
+                   : ChannelTile<kTaps, kStride, 16, Channel>)(run, pixel, channel);
+        pixel += in_sevens ? 14 : 16;
+        continue;
+      }
+    }
+    if (left >= 8 && !in_sevens) {
       ChannelTile<kTaps, kStride, 8>(run, pixel, channel);
       pixel += 8;
     } else if (left > 4 && pixels >= 7) {
