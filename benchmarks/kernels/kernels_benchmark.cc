@@ -223,6 +223,8 @@ void RegisterOthers() {
   RegisterConv("thin", {56, 48, 48});
   RegisterConv("thin", {80, 32, 32, 3});
   RegisterConv("thin", {160, 96, 24, 3});
+  RegisterConv("thin", {56, 128, 32, 3});
+  RegisterConv("thin", {160, 64, 64, 3});
   RegisterConv("grouped", {56, 128, 128, 3, 1, 32});
   RegisterConv("grouped", {14, 512, 512, 3, 1, 32});
   RegisterConv("grouped", {7, 1024, 1024, 3, 1, 32});

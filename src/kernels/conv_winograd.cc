@@ -18,7 +18,7 @@ using Form = PackedWeights::Form;
 constexpr int64_t kMaxPlanes = 36;
 constexpr int64_t kBlockChannels = 64;  // Outputs are computed this many at a time.
 constexpr int64_t kMaxChunkPatches = 5 * kTileRows;
-constexpr int64_t kCachedChunkPatches = 24;  // Whole tiles of a strip.
+constexpr int64_t kCachedChunkPatches = 16;  // Their planes leave room in L2 for the weights.
 
 constexpr int64_t kMaxDilation = 64;
 
@@ -91,14 +91,20 @@ class WinogradConv final : public Kernel {
                           static_cast<double>(2 * loops_.lanes);
     const int64_t workers = std::min<int64_t>(TaskCount(call.workers, cycles), call.workers.size());
     // More chunks read the weights more often, and more parts of the channels transform the input more often.
-    int64_t chunks =
-        CeilDivide(patches, shallow_ ? std::min(geometry_.chunk, kCachedChunkPatches) : geometry_.chunk);
+    // Strips, unlike Multiply, do not share rows evenly among their tiles.
+    const int64_t tile = !shallow_                                                    ? 1
+                         : shape_.output_channels > loops_.panel_width - loops_.lanes ? kTileRows
+                                                                                      : 8;
+    const int64_t most = shallow_ ? std::min(geometry_.chunk, kCachedChunkPatches) : geometry_.chunk;
+    int64_t chunks = CeilDivide(CeilDivide(patches, tile), most / tile);
     const int64_t parts = std::clamp<int64_t>(workers / chunks, 1, panels);
-    chunks = std::min(RoundUp(chunks, workers / parts), CeilDivide(patches, kTileRows));
+    chunks =
+        std::min(RoundUp(chunks, workers / parts), CeilDivide(patches, std::max<int64_t>(tile, kTileRows)));
     call.workers.For(chunks * parts, [&](int64_t task, std::byte* scratch) {
       const Range part = Share(panels, parts, task % parts);
+      const Range tiles = Share(CeilDivide(patches, tile), chunks, task / parts);
       RunChunk(
-          call, Share(patches, chunks, task / parts),
+          call, {tiles.begin * tile, std::min(tiles.end * tile, patches)},
           {part.begin * loops_.panel_width, std::min(part.end * loops_.panel_width, shape_.output_channels)},
           scratch);
     });
@@ -121,7 +127,8 @@ class WinogradConv final : public Kernel {
     const int64_t k = shape_.input_channels;
     const Finish finish = program_.BindFinish(call);
     const int64_t input_plane = PlaneStride(patches.size() * geometry_.input_stride);
-    const int64_t product_plane = PlaneStride(patches.size() * kBlockChannels);
+    const int64_t product_stride = std::min(kBlockChannels, RoundUp(shape_.output_channels, kLineElements));
+    const int64_t product_plane = PlaneStride(patches.size() * product_stride);
     float* const inputs = SpareScratch(scratch);
     float* const products = inputs + geometry_.planes * input_plane;
     for (int64_t i = 0; i < patches.size(); ++i) {
@@ -143,14 +150,14 @@ class WinogradConv final : public Kernel {
                        .weights = b,
                        .depth = k,
                        .output = products + plane * product_plane,
-                       .output_step = kBlockChannels,
+                       .output_step = product_stride,
                        .columns = RoundUp(block.size(), loops_.lanes),
                        .prefetch = {upcoming.data + std::min(plane * share, upcoming.count),
                                     std::clamp<int64_t>(upcoming.count - plane * share, 0, share)}},
                       shallow_, plane + 1 < geometry_.planes ? b + plane_size_ : next_block, scratch);
       }
       for (int64_t i = 0; i < patches.size(); ++i) {
-        WritePatch(call, finish, CornerOf(patches.begin + i), block, products + i * kBlockChannels,
+        WritePatch(call, finish, CornerOf(patches.begin + i), block, products + i * product_stride,
                    product_plane, scratch);
       }
       if (shape_.window.width.dilation == 1) FinishLines(call, patches, block, scratch);

@@ -219,7 +219,7 @@ class Recurrent final : public Kernel {
     const GemmShape gemm = {.m = work.items.size(), .n = gates.size() * units_, .length = shape_.hidden};
     const DenseRows states = {
         StateOf(call, round == 0 ? step % 2 : kResetHidden, work.direction, work.items.begin), units_};
-    const GemmOperands operands = {
+    GemmOperands operands = {
         .a = states,
         .packed_b = hidden_weights_ + (work.direction * columns_ + gates.begin * units_) * shape_.hidden,
         .c = HiddenProducts(call, work.direction, work.items.begin) + gates.begin * units_,
@@ -227,8 +227,10 @@ class Recurrent final : public Kernel {
     const int64_t width = RoundUp(CeilDivide(kBlockElements, shape_.hidden), loops_.panel_width);
     const int64_t blocks = CeilDivide(end - first, width);
     GemmTask task = WholeProduct(gemm);
+    const auto start_of = [&](int64_t i) { return first + (step % 2 == 0 ? i : blocks - 1 - i) * width; };
     for (int64_t i = 0; i < blocks; ++i) {
-      const int64_t column = first + (step % 2 == 0 ? i : blocks - 1 - i) * width;
+      const int64_t column = start_of(i);
+      operands.next_b = i + 1 < blocks ? operands.packed_b + start_of(i + 1) * shape_.hidden : nullptr;
       task.columns = {column, std::min(column + width, end)};
       Multiply(loops_, gemm, operands, task, scratch);
     }

@@ -51,7 +51,7 @@ class WindowStrips {
 };
 
 // So many weights stay in L2 from one use to the next, and need no prefetching.
-inline constexpr int64_t kCachedWeights = 112 << 10;
+inline constexpr int64_t kCachedWeights = 144 << 10;
 
 // Multiplies a strip of one tap row, with no finish, by whichever way is faster. `next_weights` follow it.
 void MultiplyStrip(const Loops& loops, const Strip& strip, bool shallow, const float* next_weights,
