@@ -89,7 +89,17 @@ void Graph::RemoveArgument(size_t position) {
 
 std::vector<Node*> Graph::nodes() const {
   std::vector<Node*> nodes;
-  for (Node* node = terminator_->next_; node != terminator_; node = node->next_) nodes.push_back(node);
+  nodes.reserve(nodes_.size());
+  for (Node* node = terminator_->next_; node != terminator_; node = node->next_) {
+    // Nodes mostly follow in the order in which they were made. A large graph would wait on each link.
+    constexpr size_t kAhead = 16;
+    if (node->id_ + kAhead < nodes_.size()) {
+      const Node& later = nodes_[node->id_ + kAhead];
+      __builtin_prefetch(&later.id_);
+      __builtin_prefetch(&later.next_);
+    }
+    nodes.push_back(node);
+  }
   return nodes;
 }
 

@@ -69,13 +69,17 @@ void ForEachGraph(Graph& graph, const std::function<void(Graph&)>& visit) {
 
 bool RewriteEach(Graph& graph, const Rule& rule) {
   bool changed = false;
-  ForEachGraph(graph, [&](Graph& part) {
-    for (Node* node : part.nodes()) {
-      if (node->erased()) continue;
-      RefreshTypes(*node);
-      changed |= rule(part, *node);
-    }
-  });
+  bool has_regions = false;
+  for (Node* node : graph.nodes()) {
+    if (node->erased()) continue;
+    has_regions |= !node->regions().empty();
+    RefreshTypes(*node);
+    changed |= rule(graph, *node);
+  }
+  if (!has_regions) return changed;
+  for (const Node* node : graph.nodes()) {
+    for (const auto& region : node->regions()) changed |= RewriteEach(*region, rule);
+  }
   return changed;
 }
 

@@ -71,26 +71,38 @@ class Expander {
   int64_t channels_;
 };
 
+// The exact plan knows no sizes but the weights', and must compute as the fast plan does. The Reshape fails
+// where broadcasting would hide that the data has other channels.
+Value* WithChannels(Patch& patch, Value* data, const Dim& channels) {
+  if (data->type.dim(1) == channels) return data;
+  std::vector<int64_t> target(data->type.rank(), 0);
+  target[1] = channels.constant();
+  return patch.Make(Reshape{}, {data, patch.MakeIntegers(target)});
+}
+
 bool ExpandNorm(Graph& graph, Node& node) {
   if (!node.IsOneOf<BatchNormalization, InstanceNormalization, GroupNormalization>()) return false;
   if (node.results().size() != 1 || !IsRankedFloat32(node.result())) return false;
   const TensorType& data = node.operand(0)->type;
-  if (data.rank() < 2 || !data.dim(1).is_constant() || data.dim(1) == 0) return false;
+  const Dim channels = Product(node.operand(1)->type.dims());
+  if (data.rank() < 2 || !channels.is_constant() || channels == 0 || Conflict(data.dim(1), channels))
+    return false;
   const auto is_per_channel = [&](const Value* value) {
-    return IsRankedFloat32(value) && value->type.dims() == Dims{data.dim(1)};
+    return IsRankedFloat32(value) && value->type.dims() == Dims{channels};
   };
   if (!std::all_of(node.operands().begin() + 1, node.operands().end(), is_per_channel)) return false;
   Patch patch(graph, node);
-  Expander expander(patch, node.operand(0));
   if (const auto* norm = node.As<BatchNormalization>()) {
-    return !norm->training_mode && patch.Commit(expander.ByStoredStatistics(node, norm->epsilon));
+    if (norm->training_mode || data.dim(1) != channels) return false;
+    return patch.Commit(Expander(patch, node.operand(0)).ByStoredStatistics(node, norm->epsilon));
   }
-  if (data.rank() < 3) return false;
-  if (const auto* norm = node.As<GroupNormalization>()) {
-    return patch.Commit(expander.ByOwnStatistics(node, norm->num_groups, norm->epsilon));
-  }
-  return patch.Commit(
-      expander.ByOwnStatistics(node, data.dim(1).constant(), node.As<InstanceNormalization>()->epsilon));
+  const auto* grouped = node.As<GroupNormalization>();
+  const int64_t groups = grouped != nullptr ? grouped->num_groups : channels.constant();
+  const bool may_be_per_group = grouped != nullptr && channels == groups && data.dim(1) != channels;
+  if (data.rank() < 3 || may_be_per_group || channels.constant() % groups != 0) return false;
+  const float epsilon = grouped != nullptr ? grouped->epsilon : node.As<InstanceNormalization>()->epsilon;
+  Expander expander(patch, WithChannels(patch, node.operand(0), channels));
+  return patch.Commit(expander.ByOwnStatistics(node, groups, epsilon));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <functional>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "ir/inference.h"
@@ -36,11 +37,13 @@ bool AreTwins(const Node& a, const Node& b) {
 }
 
 void MergeWithin(Graph& graph, size_t largest_constant) {
-  std::unordered_map<size_t, std::vector<Node*>> seen;
-  for (Node* node : graph.nodes()) {
+  const std::vector<Node*> nodes = graph.nodes();
+  std::pmr::monotonic_buffer_resource memory;
+  std::pmr::unordered_map<size_t, std::pmr::vector<Node*>> seen(nodes.size(), &memory);
+  for (Node* node : nodes) {
     RefreshTypes(*node);  // Twins may have had different names for the same unknown size.
     if (!MayMerge(*node, largest_constant)) continue;
-    std::vector<Node*>& rivals = seen[HashOf(*node)];
+    std::pmr::vector<Node*>& rivals = seen[HashOf(*node)];
     const auto twin =
         std::ranges::find_if(rivals, [&](const Node* rival) { return AreTwins(*rival, *node); });
     if (twin != rivals.end()) {

@@ -11,7 +11,7 @@ namespace tensorsan {
 namespace {
 
 // Enough for the positions of a sequence, and too little to take time.
-constexpr int64_t kMostEvaluated = 2048;
+constexpr int64_t kMostEvaluated = 8192;
 
 bool IsStatic(const Value* value) { return value == nullptr || (value->type && value->type.StaticShape()); }
 

@@ -138,6 +138,13 @@ INFINITY_CASES = [
         weights={"w": f32([1, 1])},
     ),
     case(
+        "inside_an_expanded_node",
+        "y = InstanceNormalization(x, w, w)",
+        {"x": f32([[[-3e19, 3e19]]])},
+        "inf@y",
+        weights={"w": f32([1])},
+    ),
+    case(
         "of_two_masks",
         "both = Add(m, m) s = Add(x, both) y = Softmax(s)",
         X | {"m": f32([0, LOWEST, 0])},
