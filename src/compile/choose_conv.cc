@@ -40,7 +40,7 @@ class ConvWithLateWeights final : public kernels::Kernel {
 // method does the work again. Only then are the stored weights read.
 class GuardedWinograd final : public kernels::Kernel {
  public:
-  GuardedWinograd(kernels::KernelPtr fast, ExactConv direct, Tensor weight)
+  GuardedWinograd(SharedKernel fast, ExactConv direct, Tensor weight)
       : fast_(std::move(fast)), direct_(std::move(direct)), weight_(std::move(weight)) {}
 
   std::string_view name() const override { return fast_->name(); }
@@ -51,7 +51,7 @@ class GuardedWinograd final : public kernels::Kernel {
   }
 
  private:
-  kernels::KernelPtr fast_;
+  SharedKernel fast_;
   ExactConv direct_;
   Tensor weight_;
 };

@@ -37,7 +37,7 @@ std::optional<KernelChoice> ChooseConvChain(std::span<const Part> parts, Target&
   KernelChoice chain;
   std::vector<kernels::ChainLink> links;
   for (size_t i = 0; i < parts.size(); ++i) {
-    std::optional<KernelChoice> link = ChooseKernel(PartsOfLink(parts[i]), target, workers);
+    std::optional<KernelChoice> link = ChooseKernel(*parts[i].node, PartsOfLink(parts[i]), target, workers);
     if (!link) return std::nullopt;
     for (size_t input = 0; input < link->inputs.size(); ++input) {
       const size_t* position = std::get_if<size_t>(&link->inputs[input]);

@@ -34,7 +34,7 @@ bool UsesWinograd(const PackedWeights& weights);
 KernelPtr MakeConv(Isa isa, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue);
 
 struct ChainLink {
-  KernelPtr conv;
+  std::shared_ptr<const Kernel> conv;
   size_t epilogue_inputs;
 };
 

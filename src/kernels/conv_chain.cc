@@ -17,7 +17,7 @@ constexpr int64_t kCachedElements = 96
                                     << 10;  // The buffers leave room in L2 for the weights, input and output.
 
 struct Link {
-  KernelPtr owner;
+  std::shared_ptr<const Kernel> owner;
   const PartialConv* conv;
   size_t first_input;
   size_t inputs;

@@ -51,7 +51,7 @@ class ChannelConv final : public PartialConv {
     if (program_.rows() == 0) return;
     // Workers share whole lines if there are enough.
     const int64_t unit = program_.rows() / width >= 2 * call.workers.size() ? width : 1;
-    const double cycles = static_cast<double>(vectors_ * (vector_size_ / loops_.lanes + 4)) / 2 +
+    const double cycles = static_cast<double>(vectors_ * vector_size_) / static_cast<double>(loops_.lanes) +
                           static_cast<double>(shape_.output_channels) * program_.cycles_per_element();
     ForRanges(call.workers, program_.rows() / unit, cycles * static_cast<double>(unit),
               [&](Range range, std::byte* scratch) {

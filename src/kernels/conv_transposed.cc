@@ -98,7 +98,7 @@ class TransposedConv final : public Kernel {
     const int64_t lines = program_.BindFinish(call).residual != nullptr ? 1 : LinesAtOnce(rows, across);
     const int64_t bands = CeilDivide(CeilDivide(height.output, phases_down), lines);
     const double cycles =
-        static_cast<double>(lines * width.output / pieces) *
+        static_cast<double>(lines * CeilDivide(width.output, pieces)) *
         (static_cast<double>(shape_.groups * packing_.group_size) / height.stride / width.stride +
          shape_.output_channels) /
         static_cast<double>(loops_.lanes);

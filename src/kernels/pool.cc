@@ -50,7 +50,7 @@ class GlobalPool final : public Kernel {
     const int64_t channels = shape_.inner;
     const Reduction fold = reduction_ == Reduction::kMean ? Reduction::kSum : reduction_;
     auto* const partial = reinterpret_cast<float*>(call.scratch);
-    const auto cycles = static_cast<double>(shape_.extent / blocks_ * channels) / 6;
+    const auto cycles = static_cast<double>(CeilDivide(shape_.extent, blocks_) * channels) / 6;
     ForRanges(call.workers, shape_.outer * blocks_, cycles, [&](Range range, std::byte*) {
       for (int64_t i = range.begin; i < range.end; ++i) {
         const Range pixels = Share(shape_.extent, blocks_, i % blocks_);

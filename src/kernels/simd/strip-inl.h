@@ -60,7 +60,7 @@ HWY_INLINE void PanelPixels(const Strip& strip, int64_t column, PrefetchCursor& 
   constexpr int kFew = 4;
   const int64_t pixels = strip.pixels;
   int64_t pixel = 0;
-  if constexpr (kVectors < kTileVectors && kVectors <= 2 && kLanes > 1) {
+  if constexpr (kLanes > 1 && 2 * kVectors <= kTileVectors) {
     // Most first layers have a stride of two over three colours.
     constexpr int kStep = 6;
     constexpr int kMost = 12;
