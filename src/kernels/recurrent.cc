@@ -213,6 +213,7 @@ class Recurrent final : public Kernel {
   void MultiplyHidden(const Call& call, const Work& work, int64_t step, int64_t round,
                       std::byte* scratch) const {
     constexpr int64_t kBlockElements = 32 << 10;
+    constexpr int64_t kCachedElements = 256 << 10;
     const Range gates = GatesOf(shape_.cell, round);
     const int64_t first = work.vectors.begin * gates.size() * loops_.lanes;
     const int64_t end = work.vectors.end * gates.size() * loops_.lanes;
@@ -226,13 +227,27 @@ class Recurrent final : public Kernel {
         .c_stride = columns_};
     const int64_t width = RoundUp(CeilDivide(kBlockElements, shape_.hidden), loops_.panel_width);
     const int64_t blocks = CeilDivide(end - first, width);
+    // Multiply reads a single row's weights as suits memory. From L2 one stream is faster, given four sums to
+    // feed.
+    const bool in_strip = gemm.m == 1 && (end - first) * shape_.hidden <= kCachedElements &&
+                          loops_.panel_width >= 4 * loops_.lanes;
     GemmTask task = WholeProduct(gemm);
     const auto start_of = [&](int64_t i) { return first + (step % 2 == 0 ? i : blocks - 1 - i) * width; };
     for (int64_t i = 0; i < blocks; ++i) {
       const int64_t column = start_of(i);
       operands.next_b = i + 1 < blocks ? operands.packed_b + start_of(i + 1) * shape_.hidden : nullptr;
       task.columns = {column, std::min(column + width, end)};
-      Multiply(loops_, gemm, operands, task, scratch);
+      if (!in_strip) {
+        Multiply(loops_, gemm, operands, task, scratch);
+        continue;
+      }
+      loops_.layers->panel_strip({.input = states.data,
+                                  .pixels = 1,
+                                  .length = shape_.hidden,
+                                  .weights = operands.packed_b + column * shape_.hidden,
+                                  .depth = shape_.hidden,
+                                  .output = operands.c + column,
+                                  .columns = task.columns.size()});
     }
   }
 
