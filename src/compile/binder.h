@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_set>
 #include <vector>
 
@@ -17,6 +18,8 @@ struct Stage {
   // The values that decide a shape, directly or through others. They are computed while binding, so a
   // schedule holds only for the contents that the arguments among them had then.
   std::unordered_set<const Value*> steering;
+
+  std::vector<std::optional<size_t>> twin_sets;  // For each node; see compile/twins.h. It may be empty.
 };
 
 // Runs the shape rules on the real sizes, chooses the kernels and plans the arena. Throws what a run would,

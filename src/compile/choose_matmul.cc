@@ -25,23 +25,30 @@ kernels::MatMulShape MatMulShapeOf(Shape a, Shape b, bool transpose_b) {
           .transpose_b = transpose_b};
 }
 
-// B is the weights side by side.
-kernels::PackedWeightsPtr Packed(const std::vector<Tensor>& weights, const kernels::MatMulShape& shape,
-                                 Target& target, kernels::Workers& workers) {
+// B is some of the node's operands, which are constants, side by side.
+kernels::PackedWeightsPtr Packed(const Node& node, const std::vector<size_t>& operands,
+                                 const kernels::MatMulShape& shape, Target& target,
+                                 kernels::Workers& workers) {
+  const auto weight = [&](size_t piece) -> const Tensor& {
+    return node.operand(operands[piece])->type.constant;
+  };
   std::vector<int64_t> form = {shape.transpose_b};
-  std::vector<kernels::WeightColumns> pieces;
-  for (const Tensor& weight : weights) {
-    pieces.push_back({weight.stored_data(), weights.size() == 1 ? shape.n : weight.size() / shape.k});
-    form.insert(form.end(), {reinterpret_cast<intptr_t>(weight.stored_data()), pieces.back().n});
+  for (size_t i = 1; i < operands.size(); ++i) {
+    form.insert(form.end(), {reinterpret_cast<intptr_t>(weight(i).stored_data()), weight(i).size()});
   }
-  return target.Packed(weights[0], std::move(form), [&] {
-    const auto release = [&](size_t piece) { weights[piece].ReleasePages(); };
+  return target.Packed(weight(0), std::move(form), [&] {
+    std::vector<kernels::WeightColumns> pieces;
+    for (size_t i = 0; i < operands.size(); ++i)
+      pieces.push_back({weight(i).stored_data(), weight(i).size() / shape.k});
+    const auto release = [&](size_t piece) { weight(piece).ReleasePages(); };
     return kernels::PackMatMulWeights(target.isa(), pieces, shape.k, shape.transpose_b, workers, release);
   });
 }
 
-std::optional<KernelChoice> Choose(std::span<const Part> parts, const std::vector<Tensor>& weights,
-                                   Target& target, kernels::Workers& workers) {
+// `weights` are the operands of `node` that make up a B that can be packed, if there is one.
+std::optional<KernelChoice> Choose(const Node& node, std::span<const Part> parts,
+                                   const std::vector<size_t>& weights, Target& target,
+                                   kernels::Workers& workers) {
   const Part& head = parts.front();
   const auto* op = head.node->As<MatMul>();
   if (op == nullptr || head.ResultShape() != parts.back().ResultShape()) return std::nullopt;
@@ -54,32 +61,50 @@ std::optional<KernelChoice> Choose(std::span<const Part> parts, const std::vecto
   if (!epilogue) return std::nullopt;
 
   const kernels::MatMulShape shape = MatMulShapeOf(a, b, op->transpose_b);
-  kernels::PackedWeightsPtr packed;
-  if (weights[0] && shape.b_batch.empty()) {
-    packed = Packed(weights, shape, target, workers);
-    choice.inputs[1] = {};
+  if (weights.empty() || !shape.b_batch.empty()) {
+    choice.kernel = kernels::MakeMatMul(target.isa(), shape, nullptr, *epilogue);
+    choice.for_twin = SameKernel;
+    return choice;
   }
-  choice.kernel = kernels::MakeMatMul(target.isa(), shape, packed, *epilogue);
+  choice.inputs[1] = {};
+  choice.kernel =
+      kernels::MakeMatMul(target.isa(), shape, Packed(node, weights, shape, target, workers), *epilogue);
+  const auto is_stored = [&](size_t operand) {
+    return node.operand(operand)->ProducerIf<Constant>() != nullptr;
+  };
+  if (!std::ranges::all_of(weights, is_stored)) return choice;
+  choice.for_twin = [weights, shape, &target, &workers](const SharedKernel& kernel, const Node& twin) {
+    return SharedKernel(WithOtherWeights(*kernel, Packed(twin, weights, shape, target, workers)));
+  };
   return choice;
+}
+
+bool IsWeight(const Node& node, const Part::Operand& operand) {
+  if (operand.from_part || !operand.type.constant) return false;
+  return operand.type.constant.stored_data() == node.operand(operand.index)->type.constant.stored_data();
 }
 
 }  // namespace
 
-std::optional<KernelChoice> ChooseMatMul(std::span<const Part> parts, Target& target,
+std::optional<KernelChoice> ChooseMatMul(const Node& node, std::span<const Part> parts, Target& target,
                                          kernels::Workers& workers) {
-  if (parts[0].node->As<MatMul>() != nullptr)
-    return Choose(parts, {parts[0].StoredWeight(1)}, target, workers);
+  std::vector<size_t> weights;
+  if (parts[0].node->As<MatMul>() != nullptr) {
+    if (IsWeight(node, parts[0].operands[1])) weights.push_back(parts[0].operands[1].index);
+    return Choose(node, parts, weights, target, workers);
+  }
   if (parts.size() < 2 || parts[0].node->As<Concat>() == nullptr) return std::nullopt;
 
   // The merge-products pass joined the weights.
-  std::vector<Tensor> weights;
-  for (size_t i = 0; i < parts[0].operands.size(); ++i) weights.push_back(parts[0].StoredWeight(i));
-  if (!std::ranges::all_of(weights, &Tensor::operator bool)) return std::nullopt;
+  for (const Part::Operand& operand : parts[0].operands) {
+    if (!IsWeight(node, operand)) return std::nullopt;
+    weights.push_back(operand.index);
+  }
   std::vector<Part> rest(parts.begin() + 1, parts.end());
   for (Part& part : std::span(rest).subspan(1)) {
     for (Part::Operand& operand : part.operands) operand.index -= operand.from_part ? 1 : 0;
   }
-  return Choose(rest, weights, target, workers);
+  return Choose(node, rest, weights, target, workers);
 }
 
 }  // namespace tensorsan

@@ -1,73 +1,49 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <variant>
 #include <vector>
 
-#include "compile/layout.h"
+#include "compile/part.h"
 #include "compile/target.h"
 #include "ir/graph.h"
 #include "kernels/epilogue.h"
 
 namespace tensorsan {
 
-// A node with all its shapes known. A step has one part, or one for each node in the region of a Fused.
-struct Part {
-  struct Operand {
-    TensorType type;
-    bool from_part = false;  // `index` is that of an earlier part, or else of one of the step's operands.
-    size_t index = 0;
-    std::optional<Layout> layout;  // Absent if it is dense.
-
-    // Its strides, if it is not dense but its rows are, and they are long enough to read where they lie.
-    std::optional<std::vector<int64_t>> StridesWithDenseRows() const;
-  };
-
-  const Node* node = nullptr;
-  std::vector<Operand> operands;
-  std::vector<TensorType> results;
-  double flops = 0;
-  std::vector<Part> inner;  // The parts of a Fused within a Fused.
-
-  std::vector<TensorType> OperandTypes() const;
-  bool Has(size_t operand) const { return operand < operands.size() && operands[operand].type; }
-  Shape ShapeOf(size_t operand) const { return *operands[operand].type.StaticShape(); }
-  Shape ResultShape(size_t result = 0) const { return *results[result].StaticShape(); }
-
-  // Absent unless the operand's value is known while binding.
-  Tensor Known(size_t operand) const { return Has(operand) ? operands[operand].type.constant : Tensor(); }
-
-  // A constant of the graph, as opposed to one of this binding: only that may be packed for good.
-  Tensor StoredWeight(size_t operand) const;
-};
-
-// Whether a type with a static shape has no elements.
-bool IsEmpty(const TensorType& type);
-
 // An operand that the kernel reads by the strides of its layout, from its first element.
 struct InPlace {
   size_t operand;
 };
 
+using SharedKernel = std::shared_ptr<const kernels::Kernel>;
+
 struct KernelChoice {
   // One of the step's operands, dense or in place, a constant of the kernel's own, or nothing.
   using Input = std::variant<std::monostate, size_t, InPlace, Tensor>;
 
-  kernels::KernelPtr kernel;
+  SharedKernel kernel;
   std::vector<Input> inputs;
   bool may_overwrite_input = false;  // The result may take the place of an input of its size.
+
+  // If set, gives the kernel for a twin (compile/twins.h) on operands of the same types. The rest stays as it
+  // is.
+  std::function<SharedKernel(const SharedKernel& kernel, const Node& twin)> for_twin;
 };
+
+inline SharedKernel SameKernel(const SharedKernel& kernel, const Node& /*twin*/) { return kernel; }
 
 // The step's first `count` operands.
 std::vector<KernelChoice::Input> FirstOperands(size_t count);
 
 // Nothing if the step has no tuned kernel. `workers` pack the weights.
-std::optional<KernelChoice> ChooseKernel(std::span<const Part> parts, Target& target,
+std::optional<KernelChoice> ChooseKernel(const Node& node, std::span<const Part> parts, Target& target,
                                          kernels::Workers& workers);
 
 // The families that ChooseKernel asks. Each may count on tensors that are not empty.
-std::optional<KernelChoice> ChooseMatMul(std::span<const Part> parts, Target& target,
+std::optional<KernelChoice> ChooseMatMul(const Node& node, std::span<const Part> parts, Target& target,
                                          kernels::Workers& workers);
 std::optional<KernelChoice> ChooseConv(std::span<const Part> parts, Target& target,
                                        kernels::Workers& workers);

@@ -16,11 +16,14 @@ class Layout {
   struct Run {
     int64_t extent;
     int64_t stride;
+    bool operator==(const Run&) const = default;
   };
   using Runs = std::vector<Run>;  // The outermost first.
 
   static Layout Dense(int64_t count) { return {0, {{count, 1}}}; }
   static Layout Strided(const Shape& shape, const std::vector<int64_t>& strides, int64_t offset = 0);
+
+  bool operator==(const Layout&) const = default;
 
   int64_t offset() const { return offset_; }
   const Runs& runs() const { return runs_; }

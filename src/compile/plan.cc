@@ -7,6 +7,7 @@
 
 #include "base/fork.h"
 #include "compile/binder.h"
+#include "compile/twins.h"
 #include "ops/evaluator.h"
 #include "ops/interpreter.h"
 #include "runtime/step_timer.h"
@@ -44,6 +45,7 @@ Stage MakeStage(std::vector<const Node*> nodes) {
       if (passes_on || info.shape_operands.Contains(i)) stage.steering.insert((*node)->operand(i));
     }
   }
+  stage.twin_sets = FindTwins(stage.nodes);
   return stage;
 }
 

@@ -3,8 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "compile/kernel_choice.h"
-#include "compile/layout.h"
+#include "compile/part.h"
 
 namespace tensorsan {
 

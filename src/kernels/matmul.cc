@@ -60,6 +60,11 @@ class MatMul final : public Kernel {
 
   void Run(const Call& call) const override { is_vector() ? RunVector(call) : RunBlocked(call); }
 
+  void SetWeights(PackedWeightsPtr weights) {
+    weights_ = std::move(weights);
+    packed_ = weights_->DataFor(loops_, PackedSize(loops_, shape_.k, shape_.n));
+  }
+
  private:
   // One row would use a packed B just once, so it reads B where it lies.
   bool is_vector() const { return shape_.m == 1 && shape_.k > 0 && !weights_; }
@@ -188,6 +193,12 @@ PackedWeightsPtr PackMatMulWeights(Isa isa, std::span<const WeightColumns> piece
 
 KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue) {
   return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue);
+}
+
+KernelPtr WithOtherWeights(const Kernel& matmul, PackedWeightsPtr packed_b) {
+  auto copy = std::make_unique<MatMul>(dynamic_cast<const MatMul&>(matmul));
+  copy->SetWeights(std::move(packed_b));
+  return copy;
 }
 
 }  // namespace tensorsan::kernels

@@ -42,4 +42,7 @@ PackedWeightsPtr PackMatMulWeights(Isa isa, std::span<const WeightColumns> piece
 // The inputs are A and B, then the epilogue's. B is not read if `packed_b` is given.
 KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue);
 
+// A copy of a kernel that MakeMatMul gave packed weights, with others of the same size.
+KernelPtr WithOtherWeights(const Kernel& matmul, PackedWeightsPtr packed_b);
+
 }  // namespace tensorsan::kernels

@@ -16,16 +16,17 @@ TensorType Rotary::Infer(Types in) const {
   for (const TensorType& operand : in) {
     RequireElement(operand, Accepts::kFloats);
     RequireRankAtLeast(operand, 1, "the operand");
-    Require(operand.dim(-1).is_constant(), "the last axis must have a fixed size");
   }
-  const int64_t width = in[0].dim(-1).constant();
-  const int64_t entries = in[1].dim(-1).constant();
-  if (width % 2 != 0 || in[2].dim(-1) != entries || (entries != width && entries != width / 2)) {
+  const Dim& width = in[0].dim(-1);
+  const Dim& entries = in[1].dim(-1);
+  const bool is_odd = width.is_constant() && width.constant() % 2 != 0;
+  if (is_odd || Conflict(in[2].dim(-1), entries) ||
+      (Conflict(entries, width) && Conflict(entries * 2, width))) {
     Fail(ErrorKind::kShape, "tables of {} and {} do not turn {}", ToString(in[1].dims()),
          ToString(in[2].dims()), ToString(in[0].dims()));
   }
   Dims dims = BroadcastShapes(RowsOf(in[0]), BroadcastShapes(RowsOf(in[1]), RowsOf(in[2])));
-  dims.emplace_back(width);
+  dims.push_back(width);
   return {in[0].element, dims};
 }
 

@@ -38,7 +38,7 @@ struct View {
 
 struct Step {
   const Node* node = nullptr;
-  kernels::KernelPtr kernel;  // Without one, the reference evaluator runs the node.
+  std::shared_ptr<const kernels::Kernel> kernel;  // Without one, the reference evaluator runs the node.
   std::vector<View> inputs;
   std::vector<View> outputs;
   size_t scratch_offset = 0;

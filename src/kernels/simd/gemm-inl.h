@@ -38,9 +38,10 @@ HWY_INLINE void PrefetchTile(const float* tile, int64_t stride) {
 template <int kRows, int kVectors>
 void GemmF32Tile(const GemmTile& tile) {
   constexpr int64_t kWidth = kVectors * kLanes;
-  // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets. Each set
-  // takes its own share of k, since several streams also draw more from memory than one.
+  // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets. They are also
+  // bound by memory, of which many streams draw more than one, so each stream takes its own share of k.
   constexpr int kSets = kRows == 1 ? 4 : kRows == 2 ? 2 : 1;
+  constexpr int kStreams = kRows <= 2 ? 12 / kRows : 1;
   Sums<kSets * kRows, kVectors> sets;
   PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
   if (tile.finish.residual != nullptr) PrefetchTile<kRows, kVectors>(tile.finish.residual, tile.c_stride);
@@ -49,7 +50,7 @@ void GemmF32Tile(const GemmTile& tile) {
   const std::byte* prefetch = tile.prefetch;
   const int64_t prefetch_step = tile.prefetch_step;
   const int64_t length = tile.length;
-  const int64_t share = length / kSets;
+  const int64_t share = length / kStreams;
   for (int64_t segment = 0; segment < tile.segments; ++segment) {
     const float* a[kRows];
     TENSORSAN_UNROLL
@@ -59,11 +60,14 @@ void GemmF32Tile(const GemmTile& tile) {
       __builtin_prefetch(prefetch, 0, 2);
       prefetch += prefetch_step;
       TENSORSAN_UNROLL
-      for (int i = 0; i < kSets; ++i)
-        MultiplyStep(a, k + i * share, b + i * share * kWidth, &sets.at[i * kRows]);
+      for (int i = 0; i < kStreams; ++i) {
+        const float* weights = b + i * share * kWidth;
+        if constexpr (kStreams > 1) PrefetchTile<1, kVectors>(weights + 512 / sizeof(float), 0);
+        MultiplyStep(a, k + i * share, weights, &sets.at[i % kSets * kRows]);
+      }
     }
-    b += (kSets - 1) * share * kWidth;
-    for (int64_t k = kSets * share; k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sets.at);
+    b += (kStreams - 1) * share * kWidth;
+    for (int64_t k = kStreams * share; k < length; ++k, b += kWidth) MultiplyStep(a, k, b, sets.at);
   }
   // Keeps the addresses that are used below from being computed, and spilled, before the loop.
   asm volatile("" ::: "memory");
