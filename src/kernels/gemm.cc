@@ -77,7 +77,9 @@ class BlockProduct {
     if (operands_.packed_b == nullptr) Pack();
     const bool last = start_ + depth_ == shape_.k();
     const Program* program = last ? operands_.program : nullptr;
-    const Finish finish = program != nullptr ? program->BindFinish(*operands_.call) : Finish{};
+    const Finish finish = program != nullptr ? program->BindFinish(*operands_.call)
+                          : last             ? operands_.finish
+                                             : Finish{};
     // Each tile of rows prefetches its share of each panel.
     const int64_t row_bytes = loops_.panel_width * static_cast<int64_t>(sizeof(float));
     const int64_t step =

@@ -63,6 +63,8 @@ struct GemmOperands {
   const Call* call = nullptr;
   int64_t first_row = 0;
   int64_t first_column = 0;
+
+  Finish finish;  // Without a program.
 };
 
 // A part of one product in a batch. Its rows are counted in tiles.

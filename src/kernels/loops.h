@@ -24,12 +24,24 @@ struct Finish {
   const float* bias = nullptr;      // One per column.
   const float* residual = nullptr;  // Laid out like the output.
   bool clamp = false;
+  bool hard_swish = false;  // In place of a clamp.
+  bool affine = false;
   float low = 0;
   float high = 0;
+  float scale = 1;
+  float shift = -0.0f;  // Adding this changes nothing, not even the sign of a zero.
 
   // The same, for the part of the output that starts `offset` elements on, in `column`.
   Finish At(int64_t offset, int64_t column) const {
-    return {bias ? bias + column : nullptr, residual ? residual + offset : nullptr, clamp, low, high};
+    return {bias ? bias + column : nullptr,
+            residual ? residual + offset : nullptr,
+            clamp,
+            hard_swish,
+            affine,
+            low,
+            high,
+            scale,
+            shift};
   }
 };
 

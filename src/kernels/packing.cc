@@ -3,15 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/memory.h"
 #include "base/slab.h"
 
 namespace tensorsan::kernels {
 
-PackedWeights::PackedWeights(const Loops& loops, Form form, int64_t floats)
+PackedWeights::PackedWeights(const Loops& loops, Form form, int64_t floats, bool for_one_run)
     : loops_(&loops),
       form_(form),
       floats_(floats),
-      bytes_(AllocateLasting(CheckedMultiply(floats, sizeof(float)))) {}
+      bytes_((for_one_run ? AllocateBytes : AllocateLasting)(CheckedMultiply(floats, sizeof(float)))) {}
 
 const float* PackedWeights::DataFor(const Loops& loops, int64_t floats) const {
   Expect(&loops == loops_ && floats == floats_, "weights were packed for another kernel");

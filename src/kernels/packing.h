@@ -16,7 +16,8 @@ class PackedWeights {
  public:
   enum class Form { kPanels, kDepthwise, kWinograd2, kWinograd4, kToomCook, kChannelTiles, kFilters };
 
-  PackedWeights(const Loops& loops, Form form, int64_t floats);
+  // `for_one_run` keeps them out of the memory that lasting weights share.
+  PackedWeights(const Loops& loops, Form form, int64_t floats, bool for_one_run = false);
 
   Form form() const { return form_; }
   float* data() { return reinterpret_cast<float*>(bytes_.get()); }

@@ -1,6 +1,7 @@
 #include "kernels/program.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <optional>
 #include <span>
@@ -29,6 +30,16 @@ int ResultIndex(const Source& source) { return source.kind == Kind::kHead ? -1 :
 
 bool IsResultBefore(const Source& source, size_t position) {
   return IsResult(source) && ResultIndex(source) == static_cast<int>(position) - 1;
+}
+
+// The number by which the instruction at `position` multiplies, or which it adds to, the result before it.
+std::optional<float> ImmediateOperand(const Instruction& instruction, size_t position) {
+  if (instruction.opcode != Opcode::kMul && instruction.opcode != Opcode::kAdd) return std::nullopt;
+  const size_t side = instruction.operands[0].kind == Kind::kImmediate ? 0 : 1;
+  const Source& number = instruction.operands[side];
+  if (number.kind != Kind::kImmediate || !IsResultBefore(instruction.operands[1 - side], position))
+    return std::nullopt;
+  return number.immediate;
 }
 
 // Whether anything after `position` needs a result from before it.
@@ -159,10 +170,17 @@ size_t Program::TakeFinish(const std::vector<Instruction>& instructions) {
   return taken;
 }
 
-// A Finish has a fixed order: bias, residual, clamp.
+// A Finish has a fixed order: bias, residual, clamp or hard swish, scale, shift.
 bool Program::TryFinish(const Instruction& instruction, size_t position) {
-  if (finish_.clamp) return false;
   const auto& [first, second] = instruction.operands;
+  if (const std::optional<float> number = ImmediateOperand(instruction, position)) {
+    const bool scales = instruction.opcode == Opcode::kMul;
+    if (finish_.affine && (scales || finish_.shift != 0 || !std::signbit(finish_.shift))) return false;
+    (scales ? finish_.scale : finish_.shift) = *number;
+    return finish_.affine = true;
+  }
+  if (finish_.clamp || finish_.hard_swish || finish_.affine) return false;
+  if (instruction.opcode == Opcode::kHardSwish) return finish_.hard_swish = IsResultBefore(first, position);
   if (instruction.opcode == Opcode::kRelu || instruction.opcode == Opcode::kClip) {
     if (!IsResultBefore(first, position)) return false;
     const bool relu = instruction.opcode == Opcode::kRelu;

@@ -102,6 +102,8 @@ double Define(const Instruction& instruction, double x, double y) {
     case kHardSwish: return x * Clip(x / 6 + 0.5, 0, 1);
     case kGelu: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
     case kGeluTanh: return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case kSilu: return x / (1 + std::exp(-x));
+    case kAffine: return x * instruction.alpha + instruction.beta;
     case kAdd: return x + y;
     case kSub: return x - y;
     case kMul: return x * y;

@@ -9,10 +9,6 @@ HWY_INLINE Vector ScaleNegatives(Vector x, Vector slope) {
   return x * hn::IfThenElse(x < Zeros(), slope, Splat(1));
 }
 
-HWY_INLINE Vector HardSigmoid(Vector x, float alpha, float beta) {
-  return Clamp(hn::MulAdd(x, Splat(alpha), Splat(beta)), 0, 1);
-}
-
 template <Opcode kOpcode>
 HWY_INLINE Vector Evaluate(Vector x, Vector y, float alpha, float beta) {
   using enum Opcode;
@@ -29,7 +25,7 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, float alpha, float beta) {
   if constexpr (kOpcode == kLeakyRelu) return ScaleNegatives(x, Splat(alpha));
   if constexpr (kOpcode == kClip) return Clamp(x, alpha, beta);
   if constexpr (kOpcode == kHardSigmoid) return HardSigmoid(x, alpha, beta);
-  if constexpr (kOpcode == kHardSwish) return x * HardSigmoid(x, 1.0f / 6, 0.5f);
+  if constexpr (kOpcode == kHardSwish) return HardSwish(x);
   if constexpr (kOpcode == kGelu) return Gelu(x);
   if constexpr (kOpcode == kGeluTanh) return GeluTanh(x);
   if constexpr (kOpcode == kSilu) return x * Sigmoid(x);

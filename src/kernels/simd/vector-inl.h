@@ -95,6 +95,12 @@ HWY_INLINE Vector Clamp(Vector x, float low, float high) {
   return AtMost(AtLeast(x, Splat(low)), Splat(high));
 }
 
+HWY_INLINE Vector HardSigmoid(Vector x, float alpha, float beta) {
+  return Clamp(hn::MulAdd(x, Splat(alpha), Splat(beta)), 0, 1);
+}
+
+HWY_INLINE Vector HardSwish(Vector x) { return x * HardSigmoid(x, 1.0f / 6, 0.5f); }
+
 // These two keep a NaN in either operand.
 HWY_INLINE Vector Maximum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtLeast(a, b)); }
 HWY_INLINE Vector Minimum(Vector a, Vector b) { return hn::IfThenElse(hn::IsNaN(b), b, AtMost(a, b)); }
@@ -136,6 +142,18 @@ struct Sums {
       for (int r = 0; r < kRows; ++r) {
         TENSORSAN_UNROLL
         for (int v = 0; v < kVectors; ++v) at[r][v] = Clamp(at[r][v], finish.low, finish.high);
+      }
+    }
+    if (HWY_UNLIKELY(finish.hard_swish)) {
+      TENSORSAN_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i)
+        at[i / kVectors][i % kVectors] = HardSwish(at[i / kVectors][i % kVectors]);
+    }
+    if (HWY_UNLIKELY(finish.affine)) {
+      TENSORSAN_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        Vector& sum = at[i / kVectors][i % kVectors];
+        sum = sum * Splat(finish.scale) + Splat(finish.shift);
       }
     }
     StoreTo(output + offset, stride, columns);
