@@ -96,7 +96,7 @@ std::vector<Node*> Graph::nodes() const {
     if (node->id_ + kAhead < nodes_.size()) {
       const Node& later = nodes_[node->id_ + kAhead];
       __builtin_prefetch(&later.id_);
-      __builtin_prefetch(&later.next_);
+      __builtin_prefetch(static_cast<const void*>(&later.next_));
     }
     nodes.push_back(node);
   }

@@ -1,4 +1,4 @@
-"""Seeded graphs of views, transposes and their neighbours mean the same after the passes, in a run and in a file."""
+"""Seeded graphs of views and transposes mean the same after the passes, in a run and in a file."""
 
 import math
 import os

@@ -182,9 +182,9 @@ class Encoder {
     return !constant->uses().empty() && std::ranges::all_of(constant->uses(), [&](const Use& use) {
       if (!use.user->op()) return false;
       if (use.user->regions().empty()) return use.operand >= SpellIn(*use.user, opset_).operands.size();
-      for (size_t region = use.user->regions().size(); region-- > 0;) {
+      for (size_t region = 0; region < use.user->regions().size(); ++region) {
         const size_t first = use.user->FirstCapture(region);
-        if (use.operand >= first)
+        if (use.operand >= first && use.operand < first + use.user->region(region).capture_count())
           return IsOnlyAnAttribute(use.user->region(region).captures()[use.operand - first]);
       }
       return false;
