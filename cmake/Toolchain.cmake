@@ -29,20 +29,5 @@ endif()
 find_program(CCACHE_PROGRAM ccache)
 if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let a fresh clone in another folder hit the same cache.
-  set(ccache_settings CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1)
-  if(TENSORSAN_SANITIZERS)
-    # Without this, it caches nothing that uses the precompiled header.
-    list(APPEND ccache_settings CCACHE_SLOPPINESS=pch_defines,time_macros)
-  endif()
-  set(CMAKE_CXX_COMPILER_LAUNCHER env ${ccache_settings} ${CCACHE_PROGRAM})
-endif()
-
-# Parsing the standard library takes half a second for each file. The release build does without, so that it finds
-# missing includes, and clang-tidy can read its commands.
-if(TENSORSAN_SANITIZERS AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
-  file(CONFIGURE OUTPUT standard_headers.cc CONTENT "")
-  add_library(standard_headers OBJECT ${PROJECT_BINARY_DIR}/standard_headers.cc)
-  target_precompile_headers(
-    standard_headers PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <map> <memory> <mutex> <optional>
-    <set> <span> <string> <unordered_map> <variant> <vector>)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE_PROGRAM})
 endif()

@@ -8,18 +8,21 @@
 namespace tensorsan::kernels {
 namespace {
 
-// Two blocks of B, and the rows of A and C that pass them, fit in an L2 of 512 KiB.
+// Two blocks of B, and the rows of A and C that pass them, fit in an L2 of 512 KiB. CPUs with AVX-512 have
+// twice that, and a tall A, which comes from beyond L2 for each block, repays blocks of twice the width.
 constexpr int64_t kBlockElements = 36 << 10;
+constexpr int64_t kTallElements = 640 << 10;
 constexpr int64_t kMaxBlockColumns = 512;
 constexpr int64_t kMaxTaskTiles = 48;
 
 struct Scratch {
   alignas(kAlignment) std::array<std::byte, Program::kScratchBytes> program;
-  alignas(kAlignment) std::array<float, kBlockElements> b;
   std::array<float, kTileRows * kMaxBlockDepth> patch;
   std::array<const float*, kTileRows * kMaxBlockSegments> pointers;
+  alignas(kAlignment) std::array<float, 2 * kBlockElements> b;
 };
-static_assert(sizeof(Scratch) <= kGemmScratchBytes && kGemmScratchBytes <= kWorkerScratchBytes);
+static_assert(sizeof(Scratch) - kBlockElements * sizeof(float) <= kGemmScratchBytes &&
+              sizeof(Scratch) <= kWorkerScratchBytes);
 
 // Cuts k into blocks of nearly equal depth. An empty k has one, so that C is still written.
 class DepthBlocks {
@@ -53,8 +56,14 @@ class DepthBlocks {
   int64_t part_length_ = 0;
 };
 
-int64_t PanelsPerBlock(const Loops& loops, const DepthBlocks& blocks) {
-  const int64_t columns = kBlockElements / std::max<int64_t>(blocks.greatest_depth(), 1);
+bool IsTall(const Loops& loops, const GemmShape& shape) {
+  return loops.lanes >= 16 && shape.m >= 64 * kTileRows &&
+         shape.m * (shape.length + shape.n) >= kTallElements;
+}
+
+int64_t PanelsPerBlock(const Loops& loops, const GemmShape& shape, const DepthBlocks& blocks) {
+  const int64_t columns =
+      (IsTall(loops, shape) ? 2 : 1) * kBlockElements / std::max<int64_t>(blocks.greatest_depth(), 1);
   return std::min(columns, kMaxBlockColumns) / loops.panel_width;
 }
 
@@ -127,7 +136,8 @@ class BlockProduct {
                      .c_stride = stride,
                      .accumulate = start_ > 0 || operands_.accumulate,
                      .prefetch = prefetch,
-                     .prefetch_step = step};
+                     .prefetch_step = step,
+                     .tall = IsTall(loops_, shape_)};
     for (int64_t column = columns_.begin; column < columns_.end;
          column += width, tile.prefetch += panel_bytes) {
       tile.columns = std::min(width, columns_.end - column);
@@ -167,8 +177,8 @@ struct Grid {
 Grid PlanGrid(const Loops& loops, const Workers& workers, int64_t products, const GemmShape& shape) {
   const int64_t tiles = CeilDivide(shape.m, kTileRows);
   const int64_t panels = CeilDivide(shape.n, loops.panel_width);
-  Grid grid = {tiles, panels, CeilDivide(tiles, kMaxTaskTiles),
-               CeilDivide(panels, PanelsPerBlock(loops, DepthBlocks(shape))), shape.m > shape.n};
+  Grid grid = {tiles, panels, CeilDivide(tiles, (IsTall(loops, shape) ? 4 : 1) * kMaxTaskTiles),
+               CeilDivide(panels, PanelsPerBlock(loops, shape, DepthBlocks(shape))), shape.m > shape.n};
   // A tile with few rows is bound by the loads of B, and takes about as long as a full one.
   const double cycles = static_cast<double>(products * tiles * panels) * static_cast<double>(shape.k() + 8) *
                         kTileRows * static_cast<double>(loops.panel_width) /
@@ -202,7 +212,7 @@ GemmTask TaskAt(const Loops& loops, const GemmShape& shape, const Grid& grid, in
 void Multiply(const Loops& loops, const GemmShape& shape, const GemmOperands& operands, const GemmTask& task,
               std::byte* scratch) {
   const DepthBlocks blocks(shape);
-  const int64_t width = PanelsPerBlock(loops, blocks) * loops.panel_width;
+  const int64_t width = PanelsPerBlock(loops, shape, blocks) * loops.panel_width;
   for (int64_t column = task.columns.begin; column < task.columns.end; column += width) {
     const Range columns = {column, std::min(column + width, task.columns.end)};
     for (int64_t i = 0; i < blocks.count(); ++i) {

@@ -15,7 +15,8 @@ namespace tensorsan::kernels {
 inline constexpr int64_t kMaxBlockDepth = 576;
 inline constexpr int64_t kMaxBlockSegments = 64;
 
-// What Multiply uses of a worker's scratch, from its start.
+// What Multiply uses of a worker's scratch, from its start. With hundreds of rows and a B that is not packed,
+// it may use all of it.
 inline constexpr size_t kGemmScratchBytes = size_t{256} << 10;
 
 // A row of A is `segments` pieces of `length` values each, such as the taps of a window.

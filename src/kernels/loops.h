@@ -58,6 +58,7 @@ struct GemmTile {
   Finish finish;
   const std::byte* prefetch;
   int64_t prefetch_step;  // In bytes, for each step along k.
+  bool tall;              // A and C are too large to stay in L2.
 };
 
 struct MapOperand {

@@ -56,7 +56,7 @@ void Frame::PlaceResults() {
     const Buffer& buffer = schedule_.buffers[view.buffer];
     const bool owns = buffer.kind == Buffer::Kind::kResult && buffer.position == i;
     results_[i] =
-        owns ? Tensor::Uninitialized(view.element, view.shape) : Holder(buffer).Reshaped(view.shape);
+        owns ? context_.results.Uninitialized(view.element, view.shape) : Holder(buffer).Reshaped(view.shape);
   }
 }
 

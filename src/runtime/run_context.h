@@ -11,6 +11,7 @@
 #include "kernels/kernel.h"
 #include "runtime/alarms.h"
 #include "runtime/profile.h"
+#include "runtime/result_pool.h"
 #include "runtime/thread_pool.h"
 
 namespace tensorsan {
@@ -51,6 +52,7 @@ class RunContext final : public kernels::Workers {
   const std::function<bool()>* should_stop = nullptr;
   std::vector<float> peaks;
   Alarms alarms;
+  ResultPool results;
   Profile* profile = nullptr;             // If set, each step adds its time.
   std::shared_ptr<SelfCheck> self_check;  // If set, it runs each schedule. No two contexts may share one.
 

@@ -133,6 +133,22 @@ TEST(ThreadPoolDeathTest, AForkedChildStartsItsOwnThreads) {
 }
 #endif
 
+TEST(ResultPool, ReusesOnlyWhatNobodyHolds) {
+  const Shape shape = {100'000};
+  Tensor survivor;
+  {
+    ResultPool pool;
+    survivor = pool.Uninitialized(ElementType::kF32, shape);
+    const std::byte* dropped = pool.Uninitialized(ElementType::kF32, shape).data();
+    EXPECT_NE(dropped, survivor.data());
+    const Tensor elsewhere = Tensor::Uninitialized(ElementType::kF32, shape);
+    EXPECT_NE(pool.Uninitialized(ElementType::kF64, shape).data(), dropped);
+    EXPECT_EQ(pool.Uninitialized(ElementType::kF32, {100'100}).data(), dropped);
+  }
+  std::ranges::fill(survivor.mutable_values<float>(), 1);
+  EXPECT_TRUE(survivor.is_sole_owner());
+}
+
 TEST(Cores, TheTightestQuotaCounts) {
   using Files = std::vector<std::pair<std::string, std::string>>;
   const auto quota_of = [](const std::string& groups, const Files& files) {

@@ -24,19 +24,77 @@ HWY_INLINE void MultiplyStep(const float* const (&a)[kRows], int64_t k, const fl
   }
 }
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, int kLocality = 3>
 HWY_INLINE void PrefetchTile(const float* tile, int64_t stride) {
   TENSORSAN_UNROLL
   for (int r = 0; r < kRows; ++r) {
     TENSORSAN_UNROLL
     for (int i = 0; i < kVectors * kLanes; i += kCacheLine / sizeof(float)) {
-      __builtin_prefetch(tile + r * stride + i);
+      __builtin_prefetch(tile + r * stride + i, 0, kLocality);
+    }
+  }
+}
+
+// Vectors of a whole cache line use up their operands faster than the hardware fetches them. So a tall
+// product asks for B a few steps early, and for each line of A that it reads, for the line of the next tile's
+// rows and a row of C.
+inline constexpr int64_t kLineElements = kCacheLine / sizeof(float);
+inline constexpr int64_t kLeastFetchingLength = kTileRows * kLineElements;
+
+template <int kRows, int kVectors>
+HWY_INLINE void MultiplyFetchingAhead(const GemmTile& tile, Vector (*sums)[kVectors]) {
+  constexpr int64_t kWidth = kVectors * kLanes;
+  const auto address = [](const float* pointer) { return reinterpret_cast<uintptr_t>(pointer); };
+  const float* b = tile.b;
+  const std::byte* prefetch = tile.prefetch;
+  const int64_t prefetch_step = tile.prefetch_step;
+  const int64_t length = tile.length;
+  for (int64_t segment = 0; segment < tile.segments; ++segment) {
+    const float* a[kRows];
+    TENSORSAN_UNROLL
+    for (int r = 0; r < kRows; ++r) a[r] = tile.a[segment * kTileRows + r];
+    const uintptr_t next_tile = kRows * (address(a[1]) - address(a[0]));
+    for (int64_t first = 0; first < length; first += kLineElements) {
+      TENSORSAN_UNROLL
+      for (int r = 0; r < kRows; ++r) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it is a guess, which may lie outside A.
+        __builtin_prefetch(reinterpret_cast<const void*>(address(a[r] + first) + next_tile), 0, 2);
+      }
+      if (segment == 0 && first < kRows * kLineElements) {
+        const int64_t row = first / kLineElements * tile.c_stride;
+        PrefetchTile<1, kVectors, 2>(tile.c + row, 0);
+        if (tile.finish.residual != nullptr) PrefetchTile<1, kVectors, 2>(tile.finish.residual + row, 0);
+      }
+      const int64_t end = std::min(length, first + kLineElements);
+      for (int64_t k = first; k < end; ++k, b += kWidth) {
+        __builtin_prefetch(prefetch, 0, 2);
+        prefetch += prefetch_step;
+        PrefetchTile<1, kVectors>(b + 8 * kWidth, 0);
+        MultiplyStep(a, k, b, sums);
+      }
     }
   }
 }
 
 template <int kRows, int kVectors>
+HWY_INLINE void FinishTile(const GemmTile& tile, Sums<kRows, kVectors>& sums) {
+  if (tile.accumulate) sums.Add(tile.c, tile.c_stride, tile.columns);
+  sums.FinishInto(tile.finish, 0, 0, tile.c, tile.c_stride, tile.columns);
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void LongGemmF32Tile(const GemmTile& tile) {
+  Sums<kRows, kVectors> sums;
+  MultiplyFetchingAhead<kRows, kVectors>(tile, sums.at);
+  asm volatile("" ::: "memory");  // As below.
+  FinishTile(tile, sums);
+}
+
+template <int kRows, int kVectors>
 void GemmF32Tile(const GemmTile& tile) {
+  if constexpr (kLanes == kLineElements && kRows >= kTileRows - 1 && kVectors == kTileVectors) {
+    if (tile.tall && tile.length >= kLeastFetchingLength) return LongGemmF32Tile<kRows, kVectors>(tile);
+  }
   constexpr int64_t kWidth = kVectors * kLanes;
   // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets. They are also
   // bound by memory, of which many streams draw more than one, so each stream takes its own share of k.
@@ -79,8 +137,7 @@ void GemmF32Tile(const GemmTile& tile) {
     for (int v = 0; v < kVectors; ++v)
       sums.at[r % kRows][v] = r < kRows ? sets.at[r][v] : sums.at[r % kRows][v] + sets.at[r][v];
   }
-  if (tile.accumulate) sums.Add(tile.c, tile.c_stride, tile.columns);
-  sums.FinishInto(tile.finish, 0, 0, tile.c, tile.c_stride, tile.columns);
+  FinishTile(tile, sums);
 }
 
 template <int kRows>

@@ -5,6 +5,7 @@
 // inline function that the linker may share, such as std::min, can come to hold an instruction that the CPU
 // lacks.
 #define HWY_COMPILE_ONLY_STATIC
+#define HWY_IS_DEBUG_BUILD 0  // Its assertions would need the shared library.
 #include <hwy/highway.h>
 
 #include <algorithm>
