@@ -166,6 +166,11 @@ TEST_P(Product, MatMulSpansBlocks) {
   }
 }
 
+TEST_P(Product, ATallMatMulFetchesAhead) {
+  if (isa() != Isa::kAvx512) GTEST_SKIP() << "only AVX-512 has tiles for it";
+  for (const bool pack : {true, false}) ASSERT_TRUE(CheckMatMul({.m = 4001, .n = 65, .k = 101}, {}, pack));
+}
+
 TEST_P(Product, MatMulFlagsWhatItGivesBirthTo) {
   TestWorkers workers(1);
   for (const int64_t m : {1, 7}) {
