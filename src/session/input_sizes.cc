@@ -16,6 +16,7 @@ constexpr auto kOtherSizes = std::to_array<int64_t>({64, 32, 48, 16, 8, 256, 512
 
 // The search for sizes stops after tracing this many nodes.
 constexpr int64_t kSearchBudget = 300'000;
+constexpr int64_t kElementsPerNode = 256;  // Evaluating this many takes as long as tracing a node.
 
 struct OpenSize {
   std::vector<std::pair<size_t, size_t>> places;  // Inputs, and their axes.
@@ -118,6 +119,7 @@ class SizeSearch {
     const ShapeTrace trace = TraceShapes(graph_, types);
     // Even a trace that stops at once has listed the live nodes.
     spent_ += static_cast<int64_t>(graph_.node_id_limit()) / 8 + trace.nodes_passed + std::ssize(types);
+    spent_ += trace.large_elements_evaluated / kElementsPerNode;
     return trace;
   }
 

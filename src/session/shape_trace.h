@@ -11,6 +11,7 @@ namespace tensorsan {
 struct ShapeTrace {
   bool fits = true;  // False if some node cannot take its operands. The trace stops there.
   int64_t nodes_passed = 0;
+  int64_t large_elements_evaluated = 0;  // To learn indices. They take time that nodes do not account for.
   double flops = 0;
   bool flops_complete = true;  // False if a loop, a branch or a size depends on the data.
 };

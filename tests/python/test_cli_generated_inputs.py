@@ -78,6 +78,25 @@ def test_a_sequence_fits_its_table_of_positions(tensorsan):
     assert 1 < x.shape[1] <= 40
 
 
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        "y = Gather(places, pairs)",
+        "y = GatherElements(places, column)",
+        "y = GatherND(places, column)",
+        "y = ScatterElements(places, column, updates)",
+        "y = ScatterND(places, column, updates)",
+    ],
+)
+def test_every_pair_of_positions_fits_its_table(tensorsan, lookup):
+    body = """shape = Shape(x) length = Gather(shape, one) positions = Range(zero, length, one)
+              rows = Reshape(positions, upright) pairs = Add(rows, positions)
+              column = Reshape(pairs, upright) updates = Cast<to = 1>(column) """
+    weights = {"zero": 0, "one": 1, "upright": [-1, 1], "places": table(200, 1)}
+    [x] = generate(tensorsan, ["float[batch, n] x"], body + lookup, **weights)
+    assert 1 < x.shape[1] <= 100
+
+
 def test_sizes_that_must_agree_do(tensorsan):
     inputs = ["float[batch, new] x", "float[batch, old] past", "float[batch, all] mask"]
     x, past, mask = generate(
@@ -112,7 +131,5 @@ def test_the_example_is_clean_and_the_program_says_what_it_generated(tensorsan):
     [pytest.param(m, id=name, marks=[pytest.mark.heavy] if m.heavy else []) for name, m in MODELS.items()],
 )
 def test_the_zoo_raises_no_alarm(tensorsan, model):
-    # Only its user knows that a decoder's mask spans the past and the new tokens.
-    sizes = ("past=12", "sequence=4", "total=16") if model.name == "smollm2" else ()
-    report = tensorsan.check(model.fetch(), None, *(f"--dim={size}" for size in sizes))
+    report = tensorsan.check(model.fetch())
     assert (report.status, report.errors) == (0, []), report.text
