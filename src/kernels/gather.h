@@ -18,4 +18,7 @@ struct GatherShape {
 // A negative index counts from the end. Run throws a kFault error for one that is out of bounds.
 KernelPtr MakeGather(const GatherShape& shape);
 
+// Likewise, but each element of the result, which has 4 bytes, has an index of its own.
+KernelPtr MakeGatherElements(const GatherShape& shape);
+
 }  // namespace tensorsan::kernels
