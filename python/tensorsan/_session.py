@@ -120,7 +120,7 @@ def load(
     threads: those that one run uses; 0 means one for each core.
     check: sanitize every run, as it is (True) or as "fp16" or "bf16". The default is TENSORSAN_CHECK.
     on_finding: "raise" or "log" an error that `check` finds. The default is TENSORSAN_ON_FINDING, or "raise".
-    mmap: map the file, to save memory. It must then not be overwritten in place while the session lives.
+    mmap: map the file, to save a copy. It must then not be overwritten in place while the session lives.
     data_folder: where the external data of a model in memory lies.
     """
     return Session(open_model(model, threads=threads, mmap=mmap, data_folder=data_folder), check, on_finding)

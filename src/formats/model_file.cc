@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "formats/onnx/reader.h"
+#include "formats/private_copy.h"
 #include "formats/signature.h"
 
 namespace tensorsan {
@@ -13,6 +14,7 @@ constexpr std::string_view kExportAgain =
     "export the model again; onnx.checker.check_model tells whether a file is valid";
 
 std::shared_ptr<const MappedFile> CopyOf(const MappedFile& file) {
+  if (auto on_disk = CopyToDisk(file)) return on_disk;
   constexpr size_t kPartBytes = size_t{8} << 20;
   RequireMemory(file.bytes().size());
   std::string bytes;
@@ -47,8 +49,9 @@ Model ReadModelFile(const std::string& path, FileAccess access) {
 
 Model ReadModelBytes(std::string bytes, const std::string& data_folder) {
   try {
-    Model model = ReadModel(MappedFile::Holding(std::move(bytes)),
-                            data_folder.empty() ? "" : Format("{}/{}", data_folder, kInMemory));
+    std::shared_ptr<const MappedFile> file = MappedFile::Holding(std::move(bytes));
+    if (auto on_disk = CopyToDisk(*file)) file = std::move(on_disk);
+    Model model = ReadModel(file, data_folder.empty() ? "" : Format("{}/{}", data_folder, kInMemory));
     model.path = kInMemory;
     return model;
   } catch (const Error& error) {
