@@ -4,8 +4,9 @@ import importlib.util
 import runpy
 import shutil
 import sys
+import zipfile
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ._install import install
 
@@ -32,13 +33,25 @@ def _install(first_folder: str) -> None:
     sys.path.insert(0, first_folder)
 
 
+def _new_main() -> dict[str, Any]:
+    """Unlike runpy's, it stays `__main__` for the threads and exit handlers that outlive the last line."""
+    main_module = sys.modules["__main__"] = type(sys)("__main__")
+    return vars(main_module)
+
+
 def _run_script(name: str, arguments: list[str]) -> None:
     script = name if Path(name).exists() else shutil.which(name)
     if script is None:
         _refuse(f"{name!r} does not exist")
     _install(str(Path(script).resolve().parent))
     sys.argv = [script, *arguments]
-    runpy.run_path(script, run_name="__main__")
+    path = Path(script).absolute()
+    if path.is_dir() or path.suffix == ".pyc" or (path.is_file() and zipfile.is_zipfile(path)):
+        runpy.run_path(script, run_name="__main__")
+        return
+    names = _new_main()
+    names.update(__file__=str(path), __cached__=None)
+    exec(compile(path.read_bytes(), path, "exec"), names)
 
 
 def _run_module(name: str, arguments: list[str]) -> None:
@@ -46,14 +59,14 @@ def _run_module(name: str, arguments: list[str]) -> None:
     if not name or name.startswith(".") or importlib.util.find_spec(name.partition(".")[0]) is None:
         _refuse(f"there is no module {name!r}")
     sys.argv = ["-m", *arguments]
-    runpy.run_module(name, run_name="__main__", alter_sys=True)
+    _new_main()
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]  # What `python -m` calls.
 
 
 def _run_code(code: str, arguments: list[str]) -> None:
     _install("")
     sys.argv = ["-c", *arguments]
-    main_module = sys.modules["__main__"] = type(sys)("__main__")
-    exec(compile(code, "<string>", "exec"), vars(main_module))
+    exec(compile(code, "<string>", "exec"), _new_main())
 
 
 def main() -> None:

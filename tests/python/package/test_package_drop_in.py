@@ -336,6 +336,22 @@ def test_the_launcher_runs_a_program_and_its_children_on_the_drop_in(application
     assert (result.returncode, result.stdout) == (3, "['-m', '-h'] 3.0 4.0\n"), result.stderr
 
 
+@pytest.mark.parametrize("how", [["script.py"], ["-m", "script"]])
+def test_a_launched_program_stays_main_after_its_last_line(tmp_path, how):
+    text = """
+        import atexit, pickle, sys
+
+        def work(file=__file__):
+            print(pickle.loads(pickle.dumps(work)) is work, file, sys.argv)
+
+        atexit.register(work)
+    """
+    script(tmp_path, text)
+    expected = python(*how, cwd=tmp_path).stdout
+    assert expected.startswith("True")
+    assert python("-m", "tensorsan.onnxruntime", *how, cwd=tmp_path).stdout == expected
+
+
 def test_the_launcher_needs_no_onnxruntime(application, tmp_path_factory):
     only_numpy = tmp_path_factory.mktemp("site")
     for folder in Path(sysconfig.get_path("platlib")).glob("numpy*"):
