@@ -130,6 +130,8 @@ class SizeSearch {
     if (done()) return false;
     const ShapeTrace trace = Trace(sizes);
     if (!trace.fits && trace.nodes_passed <= best_trace_.nodes_passed) return false;
+    // Sizes too large to check would hide the obstacle, not clear it.
+    if (trace.nodes_checked < std::min(best_trace_.nodes_checked, best_trace_.nodes_passed)) return false;
     best_ = sizes;
     best_trace_ = trace;
     return true;

@@ -50,15 +50,19 @@ std::vector<bool> FindIndexSources(const Graph& graph, const std::vector<const N
 }
 
 // Sizes and positions also pass through operators whose shape rules do not follow contents.
-void EvaluateIfSmall(const Node& node, int64_t most_elements, ShapeTrace& trace) {
+void EvaluateIfSmall(const Node& node, bool feeds_indices, ShapeTrace& trace) {
   int64_t largest = 0;
   for (const Value* operand : node.operands()) largest = std::max(largest, SizeOf(operand));
   for (const Value* result : node.results()) largest = std::max(largest, SizeOf(result));
-  if (largest > most_elements) return;
+  if (largest > kMostEvaluated && !feeds_indices) return;
   std::vector<Tensor> operands;
   for (const Value* operand : node.operands()) {
     operands.push_back(operand != nullptr ? operand->type.KnownValue() : Tensor());
     if (operand != nullptr && !operands.back()) return;
+  }
+  if (largest > kMostEvaluatedForIndices) {
+    trace.nodes_checked = std::min(trace.nodes_checked, trace.nodes_passed);
+    return;
   }
   if (largest > kMostEvaluated) trace.large_elements_evaluated += largest;
   const std::vector<Tensor> results = EvaluateOp(node.op(), operands, node.results().size());
@@ -89,8 +93,7 @@ void TraceOp(const Node& node, bool feeds_indices, ShapeTrace& trace) {
   }
   trace.flops += node.op().Flops(TypesOf(node.operands()), node.result()->type);
   RequireKnownIndicesInside(node);
-  if (!node.result()->type.constant && !node.op().info().draws)
-    EvaluateIfSmall(node, feeds_indices ? kMostEvaluatedForIndices : kMostEvaluated, trace);
+  if (!node.result()->type.constant && !node.op().info().draws) EvaluateIfSmall(node, feeds_indices, trace);
 }
 
 void TraceGraph(const Graph& graph, std::span<const TensorType> arguments, ShapeTrace& trace);

@@ -97,6 +97,14 @@ def test_every_pair_of_positions_fits_its_table(tensorsan, lookup):
     assert 1 < x.shape[1] <= 100
 
 
+def test_sizes_do_not_grow_until_their_indices_are_too_many_to_check(tensorsan):
+    body = """shape = Shape(x) length = Gather(shape, one) positions = Range(zero, length, one)
+              rows = Reshape(positions, upright) spread = Expand(rows, shape) y = Gather(places, spread)"""
+    weights = {"zero": 0, "one": 1, "upright": [-1, 1, 1], "places": table(40)}
+    [x] = generate(tensorsan, ["float[1, n, m, 8] x"], body, **weights)
+    assert x.shape[1] <= 40
+
+
 def test_sizes_that_must_agree_do(tensorsan):
     inputs = ["float[batch, new] x", "float[batch, old] past", "float[batch, all] mask"]
     x, past, mask = generate(
