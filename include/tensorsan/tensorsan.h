@@ -135,7 +135,8 @@ TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_options_set_threads(tenso
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_options_set_data_folder(
     tensorsan_session_options* options, const char* folder);
 
-/* `options` may be NULL. A file is mapped, so it must not be rewritten in place. Bytes are copied. */
+/* `options` may be NULL. The model is copied. Its external weight files are mapped, so they must not be
+ * rewritten in place. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_load_file(const char* path,
                                                                  const tensorsan_session_options* options,
                                                                  tensorsan_session** out);
