@@ -13,6 +13,7 @@
 #include "ops/normalization.h"
 #include "ops/pooling.h"
 #include "ops/quantization.h"
+#include "ops/quantized_products.h"
 #include "ops/random.h"
 #include "ops/ranking.h"
 #include "ops/recurrent.h"
@@ -44,6 +45,7 @@ std::vector<OpDefinition> CollectOps() {
   AddNormalizationOps(list);
   AddPoolingOps(list);
   AddQuantizationOps(list);
+  AddQuantizedProductOps(list);
   AddRandomOps(list);
   AddRankingOps(list);
   AddRecurrentOps(list);
