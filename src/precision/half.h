@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/model.h"
-#include "kernels/isa.h"
+#include "kernels/kernel.h"
 #include "runtime/run_context.h"
 
 namespace tensorsan {
