@@ -1,16 +1,19 @@
 // The extension tensorsan._core. It is private: _core.pyi describes it, and the package gives it a face.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include "arrays.h"
+#include "base/file.h"
 #include "cli/command_line.h"
 #include "excursion.h"
 #include "formats/model_file.h"
 #include "inquiry.h"
 #include "loaded_model.h"
 #include "onnx_file.h"
+#include "session/convert.h"
 #include "session/model_text.h"
 #include "session/optimize.h"
 
@@ -106,6 +109,35 @@ size_t Optimize(const LoadedModel& model, const nb::bytes& path, nb::handle valu
   return result.files.size();
 }
 
+// Returns the number of files written, and else the failure and its remedy.
+nb::tuple ConvertTo(const LoadedModel& model, const nb::bytes& path, const nb::iterable& samples,
+                    const nb::bytes& data, const nb::bytes& report, ConvertOptions options) {
+  std::vector<std::vector<Tensor>> given;
+  for (const nb::handle sample : samples) {
+    const std::string& name = options.samples.names.emplace_back(ToBytes(sample[0]));
+    try {
+      given.push_back(model.ports().Copy(nb::cast<nb::dict>(sample[1])));
+    } catch (const Error& error) {
+      throw error.Within(name);
+    }
+  }
+  options.samples.read = [&](size_t i) { return given[i]; };
+  options.threads = model.session()->threads();
+  const std::string target = StringOf(path);
+  const std::string folder = StringOf(data);
+  const std::string report_path = StringOf(report);
+  Conversion result;
+  {
+    Excursion excursion;
+    options.progress = [&](std::string_view, int64_t, int64_t) { excursion.HeedSignals(); };
+    std::vector<std::string> skipped;
+    if (!folder.empty()) options.samples = SamplesIn(model.session()->model(), folder, skipped);
+    result = ConvertModel(model.session()->model(), target, options);
+    if (!report_path.empty()) WriteFileAtomically(report_path, {ConversionAsJson(result)});
+  }
+  return nb::make_tuple(result.files.size(), ToText(result.failure), ToText(result.remedy));
+}
+
 int Main(const std::vector<nb::bytes>& arguments) {
   std::vector<std::string> words = {"tensorsan"};
   for (const nb::bytes& argument : arguments) words.push_back(StringOf(argument));
@@ -169,6 +201,17 @@ void BindCommands(nb::module_& module) {
   module.def("diff_against", DiffAgainst, "model"_a, "dump"_a, "values"_a.none(), "tolerance"_a);
   module.def("optimize", Optimize, "model"_a, "path"_a, "values"_a.none(), "dims"_a, "disabled_passes"_a,
              "tolerance"_a);
+  module.def(
+      "convert",
+      [](const LoadedModel& model, const nb::bytes& path, const std::string& to, const nb::iterable& samples,
+         const nb::bytes& data, const SizeSettings& dims, std::optional<double> tolerance,
+         const std::optional<std::string>& calibration, std::optional<int64_t> block_size, bool narrow_io,
+         const nb::bytes& report) {
+        return ConvertTo(model, path, samples, data, report,
+                         {to, {}, dims, tolerance, calibration, block_size, narrow_io});
+      },
+      "model"_a, "path"_a, "to"_a, "samples"_a, "data"_a, "dims"_a, "tolerance"_a.none(),
+      "calibration"_a.none(), "block_size"_a.none(), "narrow_io"_a, "report"_a);
   module.def("main", Main);
 }
 

@@ -7,14 +7,15 @@
 """
 
 from . import _core, testing
-from ._commands import check, diff, optimize
-from ._errors import Error, FindingError, InvalidError, LimitError, UnsupportedError
+from ._commands import check, convert, diff, optimize
+from ._errors import AccuracyError, Error, FindingError, InvalidError, LimitError, UnsupportedError
 from ._report import Finding, Report
 from ._session import Port, Session, load, run
 
 __version__ = _core.version
 
 __all__ = [
+    "AccuracyError",
     "Error",
     "Finding",
     "FindingError",
@@ -25,6 +26,7 @@ __all__ = [
     "Session",
     "UnsupportedError",
     "check",
+    "convert",
     "diff",
     "load",
     "optimize",
@@ -34,6 +36,7 @@ __all__ = [
 
 # Tracebacks and pickles then use the public names.
 for _public in (
+    AccuracyError,
     Error,
     Finding,
     FindingError,

@@ -1,4 +1,4 @@
-"""`check`, `diff` and `optimize`."""
+"""`check`, `diff`, `optimize` and `convert`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 from . import _core, _torch
-from ._errors import InvalidError, LimitError
+from ._errors import AccuracyError, InvalidError, LimitError
 from ._report import Report
 from ._session import Session, session_of
 from ._types import Inputs, ModelSource, PathLike, Precision, Serializable, simulated_element
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import torch
 
 _Proto = TypeVar("_Proto", bound=Serializable)
+_Target: TypeAlias = Literal["onnx", "fp16", "bf16", "int8", "int8-dynamic", "int4-weights"]
+_Calibration: TypeAlias = Literal["minmax", "percentile", "mse"]
 
 
 def _require_tolerance(tolerance: float) -> None:
@@ -194,6 +196,11 @@ def optimize(
             session._model, os.fsencode(path), values, _sizes(dims), list(disable), tolerance
         )
 
+    return _written(model, output, write)
+
+
+def _written(model: Any, output: PathLike | None, write: Callable[[PathLike], int]) -> Any:
+    """`write` returns the number of its files."""
     if output is not None:
         write(output)
         return Path(output)
@@ -203,3 +210,82 @@ def optimize(
             raise LimitError("the model is too large for one protobuf message", "give `output`, a path")
         content = path.read_bytes()
     return type(model).FromString(content) if hasattr(model, "SerializeToString") else content
+
+
+class _Converting(TypedDict, total=False):
+    inputs: Inputs | None
+    samples: Iterable[Inputs] | PathLike | None
+    dims: Mapping[str, int] | None
+    tolerance: float | None
+    calibration: _Calibration | None
+    block_size: int | None
+    narrow_io: bool
+    report: PathLike
+
+
+@overload
+def convert(
+    model: ModelSource | Session, output: PathLike, *, to: _Target, **options: Unpack[_Converting]
+) -> Path: ...
+@overload
+def convert(model: _Proto, *, to: _Target, **options: Unpack[_Converting]) -> _Proto: ...
+@overload
+def convert(
+    model: PathLike | bytes | bytearray | memoryview | Session, *, to: _Target, **options: Unpack[_Converting]
+) -> bytes: ...
+def convert(
+    model: Any,
+    output: PathLike | None = None,
+    *,
+    to: _Target,
+    inputs: Inputs | None = None,
+    samples: Iterable[Inputs] | PathLike | None = None,
+    dims: Mapping[str, int] | None = None,
+    tolerance: float | None = None,
+    calibration: _Calibration | None = None,
+    block_size: int | None = None,
+    narrow_io: bool = False,
+    report: PathLike = "",
+) -> Any:
+    """Converts a model to narrow types, or raises AccuracyError if it then errs by more than the tolerance.
+
+    Writes it to `output` and returns that path. With no `output`, returns a ModelProto for a ModelProto, and
+    otherwise bytes.
+
+    inputs, samples: to calibrate and verify on. `samples` may be a folder, which is read as it is needed.
+    dims: with neither, the sizes of generated inputs. "int8" needs real ones.
+    tolerance: as a share of an output's size. The default depends on the target.
+    calibration: how "int8" sets a range.
+    block_size: how many weights of "int4-weights" share a scale.
+    narrow_io: make float inputs and outputs "fp16" or "bf16" too.
+    report: a file for the report, as JSON. It is written on failure too.
+    """
+    if tolerance is not None:
+        _require_tolerance(tolerance)
+    folder = b""
+    if isinstance(samples, str | os.PathLike):
+        if inputs is not None or not os.fspath(samples):
+            raise InvalidError("a folder of samples needs a name, and no `inputs`", "give one of the two")
+        folder, samples = os.fsencode(samples), None
+    session = session_of(model)
+    named = _named_samples(inputs, samples, 0)
+
+    def write(path: PathLike) -> int:
+        files, failure, remedy = _core.convert(
+            session._model,
+            os.fsencode(path),
+            to,
+            ((name or "the inputs", session._by_name(sample)) for name, sample in named),
+            data=folder,
+            dims=_sizes(dims),
+            tolerance=tolerance,
+            calibration=calibration,
+            block_size=block_size,
+            narrow_io=narrow_io,
+            report=os.fsencode(report),
+        )
+        if failure:
+            raise AccuracyError(failure, remedy)
+        return files
+
+    return _written(model, output, write)

@@ -75,6 +75,19 @@ def optimize(
     disabled_passes: list[str],
     tolerance: float,
 ) -> int: ...
+def convert(
+    model: Model,
+    path: bytes,
+    to: str,
+    samples: Iterable[tuple[str, dict[str, Any]]],
+    data: bytes,
+    dims: dict[str, int],
+    tolerance: float | None,
+    calibration: str | None,
+    block_size: int | None,
+    narrow_io: bool,
+    report: bytes,
+) -> tuple[int, str, str]: ...
 def from_dlpack(value: object, /) -> NDArray[Any]: ...
 def to_dlpack(array: NDArray[Any], /) -> Any: ...
 def main(arguments: list[bytes], /) -> int: ...

@@ -32,6 +32,10 @@ class LimitError(Error, MemoryError):
     """Past a limit, such as the machine's memory."""
 
 
+class AccuracyError(Error):
+    """No converted model keeps within the tolerance, or there is nothing to convert."""
+
+
 class FindingError(Error):
     """A run met a fault, which `report` describes."""
 

@@ -24,14 +24,15 @@ constexpr std::string_view kOverview = R"(Examples:
   tensorsan check model.onnx -i ids=ids.npy -i mask=mask.npy --json findings.json
   tensorsan check model.onnx -i image.npy --as fp16 --html report.html
   tensorsan opt model.onnx -o simple.onnx
+  tensorsan convert model.onnx --to int8 --data samples -o small.onnx
   tensorsan bench model.onnx --dim batch=8 --profile
 
 `tensorsan COMMAND --help` lists a command's options.
 Exit status: 0 if all is well, 1 for a finding of severity error, 2 for bad input or usage.)";
 
 // CLI11's own conversions read "010" as octal, and let NaN through a range.
-template <typename T>
-CLI::Option* AddNumber(CLI::App& command, const std::string& flag, T& field, T lowest, T highest,
+template <typename T, typename Field>
+CLI::Option* AddNumber(CLI::App& command, const std::string& flag, Field& field, T lowest, T highest,
                        const std::string& help) {
   const auto read = [flag, &field, lowest, highest](const std::string& text) {
     const std::optional<T> value = ParseNumber<T>(text);
@@ -174,6 +175,37 @@ void DefineOpt(CLI::App& command, Arguments& arguments) {
   add_passes("--disable-pass", arguments.disabled_passes, "Leave this pass out.");
 }
 
+void DefineConvert(CLI::App& command, Arguments& arguments) {
+  ConvertOptions& options = arguments.convert;
+  const auto list = [](auto spell) { return Join(ConvertTargets(), ", ", spell); };
+  command
+      .add_option("--to", options.to,
+                  Format("One of {}.", list([](const ConvertTarget& target) { return target.name; })))
+      ->type_name("TARGET")
+      ->required();
+  AddPath(command, "-o,--output", arguments.output_file, "The ONNX file to write.")
+      ->type_name("FILE")
+      ->required();
+  AddJobOptions(command, arguments);
+  AddPath(command, "--data", arguments.data, "A folder of samples, to calibrate and to verify on.")
+      ->type_name("DIR")
+      ->excludes("--input");
+  AddNumber(command, "--tolerance", options.tolerance, 0.0, 1e6,
+            Format("Bounds each output's largest error, as a share of its largest value, and likewise its rms "
+                   "error. Defaults: {}.",
+                   list([](const ConvertTarget& target) {
+                     return Format("{} {}", target.name, target.default_tolerance);
+                   })));
+  const auto read_method = [&options](const std::string& text) { options.calibration = text; };
+  command.add_option_function<std::string>("--calibration", read_method, "How int8 sets a range. Default: minmax.")
+      ->type_name("minmax|percentile|mse");
+  AddNumber<int64_t>(command, "--block-size", options.block_size, 16, 256,
+                     "How many int4 weights share a scale. Default: 32.");
+  command.add_flag("--narrow-io", options.narrow_io, "Make float inputs and outputs fp16 or bf16 too.");
+  AddPath(command, "--json", arguments.json, "Write the report as JSON; - is standard output.")
+      ->type_name("FILE");
+}
+
 void DefineInspect(CLI::App& command, Arguments& arguments) {
   CLI::Option* dims = AddDims(command, arguments, "A size at which to count FLOPs");
   CLI::Option* ir = command.add_flag("--ir", arguments.ir,
@@ -230,6 +262,11 @@ constexpr auto kCommands = std::to_array<Command>({
      "  tensorsan opt model.onnx -o simple.onnx\n"
      "  tensorsan opt model.onnx -o fixed.onnx --dim batch=1 -i sample.npz",
      DefineOpt, OptCommand},
+    {"convert", "Write a smaller, faster model in narrow types, and verify its accuracy.",
+     "  tensorsan convert model.onnx --to fp16 -i sample.npz -o half.onnx\n"
+     "  tensorsan convert model.onnx --to int8 --data samples --tolerance 0.05 -o small.onnx\n"
+     "  tensorsan convert decoder.onnx --to int4-weights --data samples -o tiny.onnx",
+     DefineConvert, ConvertCommand},
     {"inspect", "Show a model's inputs, outputs, operators and cost, or its graph.",
      "  tensorsan inspect model.onnx --dim batch=8\n"
      "  tensorsan inspect model.onnx --ir --brief | less",

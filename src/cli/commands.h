@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "session/convert.h"
 #include "session/optimize.h"
 #include "session/session.h"
 
@@ -44,6 +45,7 @@ struct Arguments {
   std::vector<std::string> disabled_passes;
   std::vector<std::string> print_after;
   double opt_tolerance = OptimizeOptions().tolerance;
+  ConvertOptions convert;
 
   bool ir = false;
   bool lowered = false;
@@ -54,6 +56,7 @@ ExitStatus RunCommand(const Arguments& arguments, Console& console);
 ExitStatus CheckCommand(const Arguments& arguments, Console& console);
 ExitStatus DiffCommand(const Arguments& arguments, Console& console);
 ExitStatus OptCommand(const Arguments& arguments, Console& console);
+ExitStatus ConvertCommand(const Arguments& arguments, Console& console);
 ExitStatus InspectCommand(const Arguments& arguments, Console& console);
 ExitStatus BenchCommand(const Arguments& arguments, Console& console);
 

@@ -58,6 +58,8 @@ std::string DiffAsHtml(const Arguments& arguments, const Diff& diff) {
   page.survey = SurveyLayers(*diff.job.session, diff.job.inputs);
   page.tables = {{"Outputs", OutputErrors(comparison), std::string(kOutputAlignment)},
                  {"Worst pairs", WorstPairs(comparison, kPairsOnPage), std::string(kPairAlignment)}};
+  if (!comparison.layers.empty())
+    page.tables.push_back({"Worst layers", WorstLayers(comparison, kPairsOnPage), std::string(kLayerAlignment)});
   return PageAsHtml(diff.job.session->model(), page);
 }
 

@@ -63,6 +63,10 @@ void CheckTargets(const Arguments& arguments) {
   if (!arguments.output_file.empty() && std::ranges::count(sources, Resolved(arguments.output_file)) > 0) {
     Refuse(arguments.output_file, "this command reads it", "give the new model another name");
   }
+  if (!arguments.output_file.empty() && !arguments.json.empty() &&
+      Resolved(arguments.output_file) == Resolved(arguments.json)) {
+    Refuse(arguments.json, "the new model has that name", "give the report another name");
+  }
   if (arguments.repro.empty()) return;
   for (const fs::path& source : sources) {
     const fs::path inside = source.lexically_relative(Resolved(arguments.repro));

@@ -68,8 +68,8 @@ std::optional<Instruction> InstructionOf(const Part& part) {
 
 class Translator {
  public:
-  explicit Translator(std::vector<KernelChoice::Input>& inputs)
-      : inputs_(inputs), first_input_(inputs.size()) {}
+  explicit Translator(std::vector<KernelChoice::Input>& inputs, std::vector<Source> earlier = {})
+      : inputs_(inputs), first_input_(inputs.size()), results_(std::move(earlier)) {}
 
   void AddHead(const Part& head) {
     results_.push_back({Source::Kind::kHead});
@@ -141,6 +141,15 @@ std::optional<kernels::Epilogue> TranslateEpilogue(std::span<const Part> parts, 
   if (head) translator.AddHead(parts.front());
   for (const Part& part : parts.subspan(head ? 1 : 0)) {
     if (!translator.AddPart(part)) return std::nullopt;
+  }
+  return translator.Take();
+}
+
+std::optional<kernels::Epilogue> TranslateInstructions(std::span<const Part> parts, std::vector<Source> earlier,
+                                                       std::vector<KernelChoice::Input>& inputs) {
+  Translator translator(inputs, std::move(earlier));
+  for (const Part& part : parts) {
+    if (part.results[0].element != ElementType::kF32 || !translator.AddPart(part)) return std::nullopt;
   }
   return translator.Take();
 }

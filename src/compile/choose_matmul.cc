@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compile/choose_narrow.h"
 #include "compile/kernel_choice.h"
 #include "kernels/matmul.h"
 #include "ops/matmul.h"
@@ -41,6 +42,8 @@ kernels::PackedWeightsPtr Packed(const Node& node, const std::vector<size_t>& op
     for (size_t i = 0; i < operands.size(); ++i)
       pieces.push_back({weight(i).stored_data(), weight(i).size() / shape.k});
     const auto release = [&](size_t piece) { weight(piece).ReleasePages(); };
+    if (NarrowTypeOf(weight(0).element()))
+      return kernels::PackNarrowWeights(target.isa(), pieces, shape.k, shape.transpose_b, workers, release);
     return kernels::PackMatMulWeights(target.isa(), pieces, shape.k, shape.transpose_b, workers, release);
   });
 }
@@ -61,14 +64,17 @@ std::optional<KernelChoice> Choose(const Node& node, std::span<const Part> parts
   if (!epilogue) return std::nullopt;
 
   const kernels::MatMulShape shape = MatMulShapeOf(a, b, op->transpose_b);
+  const std::optional<kernels::NarrowType> narrow = NarrowTypeOf(head.operands[1].type.element);
   if (weights.empty() || !shape.b_batch.empty()) {
+    if (narrow) return std::nullopt;
     choice.kernel = kernels::MakeMatMul(target.isa(), shape, nullptr, *epilogue);
     choice.for_twin = SameKernel;
     return choice;
   }
   choice.inputs[1] = {};
-  choice.kernel =
-      kernels::MakeMatMul(target.isa(), shape, Packed(node, weights, shape, target, workers), *epilogue);
+  const kernels::PackedWeightsPtr packed = Packed(node, weights, shape, target, workers);
+  choice.kernel = narrow ? kernels::MakeNarrowMatMul(target.isa(), *narrow, shape, packed, *epilogue)
+                         : kernels::MakeMatMul(target.isa(), shape, packed, *epilogue);
   const auto is_stored = [&](size_t operand) {
     return node.operand(operand)->ProducerIf<Constant>() != nullptr;
   };

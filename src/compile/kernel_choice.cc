@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "compile/choose_narrow.h"
+#include "compile/choose_nbits.h"
+#include "ops/movement.h"
 #include "ops/normalization.h"
 
 namespace tensorsan {
@@ -35,6 +38,7 @@ std::optional<KernelChoice> ChooseKernel(const Node& node, std::span<const Part>
   // Joining an empty cache to new rows is common, and a copy can skip it.
   if (parts.size() == 1 && first.node->op().info().flow == Flow::kMove)
     return Shared(ChooseMovement(first, target.isa()));
+  if (auto integer = ChooseInteger(parts, target, workers)) return integer;
   if (IsConvChain(parts)) return ChooseConvChain(parts, target, workers);
   if (auto layer = ChooseRecurrent(first, target, workers)) return layer;
   const auto is_softmax = [](const Part& part) { return part.node->As<Softmax>() != nullptr; };
@@ -42,12 +46,16 @@ std::optional<KernelChoice> ChooseKernel(const Node& node, std::span<const Part>
     return Shared(ChooseAttention(parts, target.isa()));
   if (auto discrete = parts.size() == 1 ? ChooseDiscrete(first) : std::nullopt)
     return Shared(std::move(discrete));
-  for (const Part& part : parts) {
+  if (auto cast = parts.size() == 1 ? ChooseNarrowCast(first, target.isa()) : std::nullopt)
+    return Shared(std::move(cast));
+  // Weights that are joined for one product may be narrow.
+  for (const Part& part : parts.subspan(parts.size() > 1 && first.node->As<Concat>() != nullptr ? 1 : 0)) {
     if (!IsAllFloat32(part) || IsEmpty(part.operands[0].type)) return std::nullopt;
   }
   if (first.node->op().info().flow == Flow::kElementwise)
     return Shared(ChooseElementwise(parts, target.isa()));
   if (auto product = ChooseMatMul(node, parts, target, workers)) return product;
+  if (auto product = ChooseNBits(node, parts, target, workers)) return product;
   if (auto conv = ChooseConv(parts, target, workers)) return conv;
   if (parts.size() > 1) return std::nullopt;
   if (auto rotary = ChooseRotary(first, target.isa())) return Shared(std::move(rotary));

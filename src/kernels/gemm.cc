@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/memory.h"
+#include "kernels/narrow_loops.h"
 
 namespace tensorsan::kernels {
 namespace {
@@ -67,6 +68,14 @@ int64_t PanelsPerBlock(const Loops& loops, const GemmShape& shape, const DepthBl
   return std::min(columns, kMaxBlockColumns) / loops.panel_width;
 }
 
+int64_t ElementBytes(const GemmOperands& operands) {
+  return operands.narrow != nullptr ? sizeof(uint16_t) : sizeof(float);
+}
+
+const void* PackedAt(const GemmOperands& operands, int64_t element) {
+  return reinterpret_cast<const std::byte*>(operands.packed_b) + element * ElementBytes(operands);
+}
+
 // One block of B, times the rows of a task.
 class BlockProduct {
  public:
@@ -79,21 +88,24 @@ class BlockProduct {
         columns_(columns),
         scratch_(scratch),
         start_(block.segments.begin * shape.length + block.part.begin),
-        depth_(block.segments.size() * block.part.size()) {}
+        depth_(block.segments.size() * block.part.size()),
+        widens_in_registers_(operands.narrow != nullptr && shape.m <= kNarrowTileRows && shape.segments == 1 &&
+                             depth_ > 0),
+        reads_scratch_(operands.packed_b == nullptr || (operands.narrow != nullptr && !widens_in_registers_)) {}
 
   // `next` is where the following block starts in the first of its panels, or null.
-  void Run(Range tiles, const float* next) const {
-    if (operands_.packed_b == nullptr) Pack();
+  void Run(Range tiles, const void* next) const {
+    if (reads_scratch_) Pack();
     const bool last = start_ + depth_ == shape_.k();
     const Program* program = last ? operands_.program : nullptr;
     const Finish finish = program != nullptr ? program->BindFinish(*operands_.call)
                           : last             ? operands_.finish
                                              : Finish{};
     // Each tile of rows prefetches its share of each panel.
-    const int64_t row_bytes = loops_.panel_width * static_cast<int64_t>(sizeof(float));
+    const int64_t row_bytes = loops_.panel_width * ElementBytes(operands_);
     const int64_t step =
         next == nullptr ? 0 : std::min<int64_t>(CeilDivide(row_bytes, tiles.size()), kCacheLine);
-    const auto* prefetch = reinterpret_cast<const std::byte*>(next == nullptr ? scratch_.b.data() : next);
+    const auto* prefetch = static_cast<const std::byte*>(next == nullptr ? scratch_.b.data() : next);
 
     const int64_t tile_count = CeilDivide(shape_.m, kTileRows);
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -107,19 +119,30 @@ class BlockProduct {
     }
   }
 
-  const float* following_in_depth() const {
-    return operands_.packed_b + columns_.begin * shape_.k() + (start_ + depth_) * loops_.panel_width;
+  const void* following_in_depth() const {
+    return PackedAt(operands_, columns_.begin * shape_.k() + (start_ + depth_) * loops_.panel_width);
   }
 
  private:
   static Range Shift(Range range, int64_t offset) { return {range.begin + offset, range.end + offset}; }
 
+  // The block's part of the packed panel that starts at `column`.
+  template <typename T>
+  const T* Panel(int64_t column, int64_t width) const {
+    return reinterpret_cast<const T*>(operands_.packed_b) + column * shape_.k() + start_ * width;
+  }
+
   void Pack() const {
     if (depth_ == 0) return;
     for (int64_t column = columns_.begin; column < columns_.end; column += loops_.panel_width) {
-      PackPanel(loops_, operands_.b.From(start_, column), depth_,
-                std::min(loops_.panel_width, columns_.end - column),
-                scratch_.b.data() + (column - columns_.begin) * depth_);
+      const int64_t columns = std::min(loops_.panel_width, columns_.end - column);
+      float* panel = scratch_.b.data() + (column - columns_.begin) * depth_;
+      if (operands_.narrow != nullptr) {
+        const int64_t width = RoundUp(columns, loops_.lanes);
+        operands_.narrow->widen(Panel<uint16_t>(column, width), depth_ * width, panel);
+      } else {
+        PackPanel(loops_, operands_.b.From(start_, column), depth_, columns, panel);
+      }
     }
   }
 
@@ -127,7 +150,7 @@ class BlockProduct {
     const int64_t width = loops_.panel_width;
     const int64_t stride = operands_.c_stride;
     const int64_t origin = (operands_.first_row + rows.begin) * stride + operands_.first_column;
-    const int64_t panel_bytes = step == 0 ? 0 : width * shape_.k() * static_cast<int64_t>(sizeof(float));
+    const int64_t panel_bytes = step == 0 ? 0 : width * shape_.k() * ElementBytes(operands_);
     const auto& kernels = loops_.gemm[rows.size() - 1];
     const int64_t full_vectors = width / loops_.lanes;
     GemmTile tile = {.a = scratch_.pointers.data(),
@@ -142,11 +165,14 @@ class BlockProduct {
          column += width, tile.prefetch += panel_bytes) {
       tile.columns = std::min(width, columns_.end - column);
       const int64_t vectors = tile.columns == width ? full_vectors : CeilDivide(tile.columns, loops_.lanes);
-      tile.b = operands_.packed_b == nullptr
-                   ? scratch_.b.data() + (column - columns_.begin) * depth_
-                   : operands_.packed_b + column * shape_.k() + start_ * vectors * loops_.lanes;
       tile.c = operands_.c + rows.begin * stride + column;
       tile.finish = finish.At(origin + column, operands_.first_column + column);
+      if (widens_in_registers_) {
+        operands_.narrow->gemm[rows.size() - 1][vectors - 1](tile, Panel<uint16_t>(column, vectors * loops_.lanes));
+        continue;
+      }
+      tile.b = reads_scratch_ ? scratch_.b.data() + (column - columns_.begin) * depth_
+                              : Panel<float>(column, vectors * loops_.lanes);
       kernels[vectors - 1](tile);
     }
   }
@@ -159,6 +185,8 @@ class BlockProduct {
   Scratch& scratch_;
   int64_t start_;
   int64_t depth_;
+  bool widens_in_registers_;
+  bool reads_scratch_;
 };
 
 // How a product is cut into tasks.
@@ -218,11 +246,11 @@ void Multiply(const Loops& loops, const GemmShape& shape, const GemmOperands& op
     for (int64_t i = 0; i < blocks.count(); ++i) {
       const BlockProduct product(loops, shape, operands, blocks[i], columns,
                                  *reinterpret_cast<Scratch*>(scratch));
-      const float* next = nullptr;
-      // A single tile reads B once, in order, and the hardware prefetches that best by itself.
-      if (operands.packed_b != nullptr && task.tiles.size() > 1) {
+      const void* next = nullptr;
+      // A single tile reads float32 once, in order, and the hardware prefetches that best by itself.
+      if (operands.packed_b != nullptr && (task.tiles.size() > 1 || operands.narrow != nullptr)) {
         next = i + 1 < blocks.count()           ? product.following_in_depth()
-               : columns.end < task.columns.end ? operands.packed_b + columns.end * shape.k()
+               : columns.end < task.columns.end ? PackedAt(operands, columns.end * shape.k())
                                                 : operands.next_b;
       }
       product.Run(task.tiles, next);

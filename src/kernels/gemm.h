@@ -19,6 +19,8 @@ inline constexpr int64_t kMaxBlockSegments = 64;
 // it may use all of it.
 inline constexpr size_t kGemmScratchBytes = size_t{256} << 10;
 
+struct NarrowLoops;
+
 // A row of A is `segments` pieces of `length` values each, such as the taps of a window.
 struct GemmShape {
   int64_t m = 0;
@@ -55,6 +57,11 @@ struct GemmOperands {
   const float* packed_b = nullptr;
   StridedMatrix b;                // Without packed_b, this is packed block by block.
   const float* next_b = nullptr;  // The packed block that this worker will probably need next.
+
+  // With these, the two pointers above lead to 16-bit floats. A block of them is widened into the scratch, or,
+  // for one or two rows of one segment, in registers.
+  const NarrowLoops* narrow = nullptr;
+
   float* c = nullptr;
   int64_t c_stride = 0;
   bool accumulate = false;  // The product is added to C.

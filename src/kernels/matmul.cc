@@ -5,6 +5,7 @@
 
 #include "kernels/broadcast.h"
 #include "kernels/gemm.h"
+#include "kernels/narrow.h"
 
 namespace tensorsan::kernels {
 namespace {
@@ -44,17 +45,18 @@ MatMulShape Simplify(MatMulShape shape) {
 
 class MatMul final : public Kernel {
  public:
-  MatMul(const Loops& loops, const MatMulShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
-      : loops_(loops),
+  MatMul(const Loops& loops, const MatMulShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue, const NarrowLoops* narrow = nullptr)
+      : loops_(loops), narrow_(narrow),
         shape_(Simplify(shape)),
         batch_(BroadcastShape(shape_.a_batch, shape_.b_batch)),
         a_index_(batch_, BroadcastStrides(shape_.a_batch, batch_)),
         b_index_(batch_, BroadcastStrides(shape_.b_batch, batch_)),
         weights_(std::move(weights)),
-        packed_(weights_ ? weights_->DataFor(loops, PackedSize(loops, shape.k, shape.n)) : nullptr),
+        packed_(weights_ ? PackedData() : nullptr),
         program_(loops, epilogue, OutputShape(shape), {.first_input = 2, .with_finish = !is_vector()}) {}
 
   std::string_view name() const override {
+    if (narrow_ != nullptr) return "matmul-narrow";
     return is_vector() ? "matmul-vector" : weights_ ? "matmul-packed" : "matmul";
   }
 
@@ -62,12 +64,18 @@ class MatMul final : public Kernel {
 
   void SetWeights(PackedWeightsPtr weights) {
     weights_ = std::move(weights);
-    packed_ = weights_->DataFor(loops_, PackedSize(loops_, shape_.k, shape_.n));
+    packed_ = PackedData();
   }
 
  private:
   // One row would use a packed B just once, so it reads B where it lies.
   bool is_vector() const { return shape_.m == 1 && shape_.k > 0 && !weights_; }
+
+  int64_t elements_per_float() const { return narrow_ != nullptr ? 2 : 1; }
+
+  const float* PackedData() const {
+    return weights_->DataFor(loops_, CeilDivide(PackedSize(loops_, shape_.k, shape_.n), elements_per_float()));
+  }
 
   const float* A(const Call& call, int64_t product) const {
     return FloatInput(call, 0) + a_index_.Offset(product) * shape_.m * shape_.k;
@@ -83,14 +91,14 @@ class MatMul final : public Kernel {
       const DenseRows dense = {A(call, task.product), shape_.k};
       const TransposedRows transposed = {loops_, dense.data, shape_.m};
       GemmOperands operands = {.a = shape_.transpose_a ? LocateRows(transposed) : LocateRows(dense),
-                               .packed_b = packed_,
+                               .packed_b = packed_, .narrow = narrow_,
                                .c = FloatOutput(call) + task.product * shape_.m * shape_.n,
                                .c_stride = shape_.n,
                                .program = &program_,
                                .call = &call,
                                .first_row = task.product * shape_.m};
       if (weights_) {
-        operands.next_b = packed_ + next.columns.begin * shape_.k;
+        operands.next_b = packed_ + next.columns.begin * shape_.k / elements_per_float();
       } else {
         operands.b = DenseMatrix(B(call, task.product), shape_.k, shape_.n, shape_.transpose_b);
       }
@@ -121,6 +129,7 @@ class MatMul final : public Kernel {
   }
 
   const Loops& loops_;
+  const NarrowLoops* narrow_;  // Null for float32 weights.
   MatMulShape shape_;
   Extents batch_;
   StridedIndex a_index_;
@@ -193,6 +202,11 @@ PackedWeightsPtr PackMatMulWeights(Isa isa, std::span<const WeightColumns> piece
 
 KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_b, const Epilogue& epilogue) {
   return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue);
+}
+
+KernelPtr MakeNarrowMatMul(Isa isa, NarrowType type, const MatMulShape& shape, PackedWeightsPtr packed_b,
+                           const Epilogue& epilogue) {
+  return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue, &NarrowLoopsFor(isa, type));
 }
 
 KernelPtr WithOtherWeights(const Kernel& matmul, PackedWeightsPtr packed_b) {

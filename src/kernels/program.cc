@@ -103,8 +103,7 @@ std::optional<Instruction> Joined(const Instruction& first, const Instruction& s
   const Source& other = second.operands[is_first(second.operands[0]) ? 1 : 0];
   const Source& x = first.operands[0];
   if (first.opcode == Opcode::kSigmoid && second.opcode == Opcode::kMul) {
-    const bool same = x.kind == other.kind && x.kind != Kind::kImmediate &&
-                      (x.kind == Kind::kHead || x.index == other.index);
+    const bool same = x.kind == other.kind && x.kind != Kind::kImmediate && x.index == other.index;
     return same ? std::optional(Instruction{Opcode::kSilu, {x}}) : std::nullopt;
   }
   const size_t factor = x.kind == Kind::kImmediate ? 0 : 1;
@@ -152,7 +151,7 @@ Program::Program(const Loops& loops, const Epilogue& epilogue, const Extents& sh
     for (Source& source : instruction.operands) {
       if (source.kind != Kind::kInstruction) continue;
       source.index -= static_cast<int>(taken);
-      if (source.index < 0) source.kind = Kind::kHead;
+      if (source.index < 0) source = {Kind::kHead};
     }
     steps_.push_back({instruction});
     cycles_per_element_ += CyclesPerVector(instruction.opcode) / static_cast<double>(loops.lanes);
@@ -272,14 +271,13 @@ MapOperand Program::ReadInput(const Call& call, const Input& input, Range rows, 
   return {spare, width};
 }
 
-void Program::ApplyToTile(const Call& call, Range rows, Range columns, float* slots) const {
-  float* const output = FloatOutput(call) + rows.begin * columns_ + columns.begin;
+void Program::ApplyToTile(const Call& call, Range rows, Range columns, Heads heads, float* slots) const {
   const int64_t width = columns.size();
   for (const Step& step : steps_) {
     const Instruction& instruction = step.instruction;
     const bool last = &step == &steps_.back();
-    MapTile tile = {.output = last ? output : slots + step.slot * kSlotElements,
-                    .output_stride = last ? columns_ : width,
+    MapTile tile = {.output = last ? heads.data : slots + step.slot * kSlotElements,
+                    .output_stride = last ? heads.stride : width,
                     .rows = rows.size(),
                     .columns = width,
                     .alpha = instruction.alpha,
@@ -290,7 +288,7 @@ void Program::ApplyToTile(const Call& call, Range rows, Range columns, float* sl
       MapOperand& operand = tile.operands[i];
       switch (source.kind) {
         case Kind::kHead:
-          operand = {output, columns_};
+          operand = {heads.data + source.index * kSlotElements, heads.stride};
           break;
         case Kind::kInput:
           operand = ReadInput(call, inputs_[source.index], rows, columns, slots + i * kSlotElements);
@@ -316,7 +314,7 @@ void Program::Apply(const Call& call, Range rows, Range columns, std::byte* scra
   for (int64_t row = rows.begin; row < rows.end; row += height) {
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       ApplyToTile(call, {row, std::min(row + height, rows.end)},
-                  {column, std::min(column + width, columns.end)}, reinterpret_cast<float*>(scratch));
+                  {column, std::min(column + width, columns.end)}, {FloatOutput(call) + row * columns_ + column, columns_}, reinterpret_cast<float*>(scratch));
     }
   }
 }

@@ -40,6 +40,15 @@ class Program {
   // Computes a part of the call's output, which holds the head's result if there is one.
   void Apply(const Call& call, Range rows, Range columns, std::byte* scratch) const;
 
+  // Where a tile's first head lies. Further heads follow, kSlotElements apart.
+  struct Heads {
+    float* data;
+    int64_t stride;
+  };
+
+  // The same for at most kTileElements, which take the first head's place. `slots` is the scratch.
+  void ApplyToTile(const Call& call, Range rows, Range columns, Heads heads, float* slots) const;
+
  private:
   struct Input {
     size_t tensor;
@@ -57,7 +66,6 @@ class Program {
   void JoinPairs();
   void AssignSlots();
   MapOperand ReadInput(const Call& call, const Input& input, Range rows, Range columns, float* spare) const;
-  void ApplyToTile(const Call& call, Range rows, Range columns, float* slots) const;
 
   const Loops& loops_;
   int64_t rows_ = 0;

@@ -23,7 +23,10 @@ std::vector<T> WithoutLast(const std::vector<T>& items, int64_t count) {
 // too.
 Dims ProductDims(Types in, const Dims& a, const Dims& b) {
   RequireElement(in[0], Accepts::kNumbers);
-  RequireSameElement(in[0], in[1]);
+  // Lowering leaves a matrix of weights in the 16 bits that it is stored in.
+  const bool is_narrow_weight = in[0].element == ElementType::kF32 && IsFloat(in[1].element) &&
+                                ByteWidth(in[1].element) == 2 && b.size() == 2;
+  if (!is_narrow_weight) RequireSameElement(in[0], in[1]);
   if (a.empty() || b.empty() || Conflict(a.back(), b.back())) {
     Fail(ErrorKind::kShape, "cannot multiply {} by {}: the inner sizes differ", ToString(in[0].dims()),
          ToString(in[1].dims()));

@@ -57,6 +57,23 @@ void ForEachElement(const QuantizationAttributes& layout, Tensors in, Visit visi
   }
 }
 
+// The ends of a type of codes. Quantisers drop a Relu or a Relu6 whose bounds are those ends.
+struct CodeRange {
+  explicit CodeRange(ElementType codes)
+      : lowest(static_cast<double>(LowestOf<int64_t>(codes))),
+        highest(static_cast<double>(HighestOf<int64_t>(codes))) {}
+
+  double Unrounded(double x, double scale, double zero) const {
+    const double code = x / scale + zero;
+    if (zero != lowest) return code;
+    const bool is_relu6 = std::abs((highest - zero) * scale - 6) < scale;
+    return Larger(is_relu6 ? Smaller(code, highest) : code, lowest);
+  }
+
+  double lowest;
+  double highest;
+};
+
 }  // namespace
 
 void QuantizationAttributes::Describe(AttributeVisitor& attributes) {
@@ -113,23 +130,23 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
   const Wide<double> x(in[0]);
   const Wide<double> scale(in[1]);
   const Wide<double> zero_point(in[2]);
-  const auto lowest = static_cast<double>(LowestOf<int64_t>(codes.element()));
-  const auto highest = static_cast<double>(HighestOf<int64_t>(codes.element()));
+  const CodeRange range(codes.element());
   Loss loss{.ideal = Convert(codes, ElementType::kF64)};
   const std::span<double> ideal = loss.ideal.mutable_values<double>();
   std::set<double> codes_in_use;
   std::vector<double> unrounded;
+  double squares = 0;
+  double clipped_squares = 0;
   ForEachElement(*this, in, [&](int64_t i, int64_t own) {
     const double zero = zero_point.empty() ? 0 : zero_point[own];
-    const double code = x[i] / scale[own] + zero;
+    const double code = range.Unrounded(x[i], scale[own], zero);
     if (std::isnan(code) || std::isinf(x[i])) return;
     if (codes_in_use.size() <= kMostCodesOfACollapse) codes_in_use.insert(ideal[i]);
-    // Quantisers drop a Relu or a Relu6 whose bounds are the ends of the range.
-    const bool is_relu = zero == lowest;
-    const bool is_relu6 = is_relu && std::abs((highest - zero) * scale[own] - 6) < scale[own];
-    if (x[i] < 0 && is_relu) return;
-    if (code < lowest - 1 || (code > highest + 1 && !is_relu6)) {
+    if (x[i] < 0 && zero == range.lowest) return;
+    squares += (ideal[i] - zero) * (ideal[i] - zero);
+    if (code < range.lowest - 1 || code > range.highest + 1) {
       loss.clipped.push_back(i);
+      clipped_squares += (code - ideal[i]) * (code - ideal[i]);
       ideal[i] = code;
     } else if (ideal[i] == zero && x[i] != 0 && codes_in_use.size() <= kMostCodesOfACollapse) {
       loss.collapsed.push_back(i);
@@ -139,7 +156,20 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
   if (codes_in_use.size() > kMostCodesOfACollapse || loss.collapsed.size() < kMostCodesOfACollapse)
     loss.collapsed.clear();
   for (size_t i = 0; i < loss.collapsed.size(); ++i) ideal[loss.collapsed[i]] = unrounded[i];
+  loss.clipped_share = std::sqrt(clipped_squares / std::max(squares, 1.0));
   return loss;
+}
+
+Tensor QuantizeLinear::Unrounded(Tensors in, ElementType codes) const {
+  const Wide<double> x(in[0]);
+  const Wide<double> scale(in[1]);
+  const Wide<double> zero_point(in[2]);
+  const CodeRange range(codes);
+  const Scratch<double> y(in[0].shape());
+  ForEachElement(*this, in, [&](int64_t i, int64_t own) {
+    y[i] = range.Unrounded(x[i], scale[own], zero_point.empty() ? 0 : zero_point[own]);
+  });
+  return y.tensor();
 }
 
 TensorType DequantizeLinear::Infer(Types in) const {

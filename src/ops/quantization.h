@@ -24,11 +24,15 @@ struct QuantizeLinear : QuantizationAttributes {
   struct Loss {
     std::vector<int64_t> clipped;    // The elements beyond the range, but for those that a Relu would clip.
     std::vector<int64_t> collapsed;  // The non-zero elements that become zero, if few codes are left at all.
+    double clipped_share = 0;        // The root mean square of what clipping takes, over that of the data.
     Tensor ideal;                    // The codes as float64, with those two sorts unclipped and unrounded.
   };
 
   // Evaluating raises the overflow flag if there is any such element.
   Loss LossOf(Tensors in, const Tensor& codes) const;
+
+  // Codes of a type as float64: not rounded, and clipped only as a Relu would.
+  Tensor Unrounded(Tensors in, ElementType codes) const;
 };
 
 // DequantizeLinear(codes, scale, zero_point?).

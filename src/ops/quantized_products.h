@@ -54,7 +54,6 @@ struct DynamicQuantizeLinear {
   static constexpr OpInfo kInfo{.name = "DynamicQuantizeLinear", .max_results = 3};
   void Infer(Types in, std::span<TensorType> out) const;
   void Evaluate(Tensors in, std::span<Tensor> out) const;
-  Tensor Spread(Tensors /*in*/, const Tensor& mask) const { return mask; }
 
   // The data, the scale and the zero point: the operands of the QuantizeLinear that gives the same codes.
   static std::vector<Tensor> StaticOperands(const Tensor& data);

@@ -8,6 +8,7 @@
 #include "ops/elementwise.h"
 #include "ops/generators.h"
 #include "ops/indexing.h"
+#include "ops/integer_product.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
@@ -39,6 +40,7 @@ std::vector<OpDefinition> CollectOps() {
   AddEinsumOps(list);
   AddGeneratorOps(list);
   AddIndexingOps(list);
+  AddIntegerProductOps(list);
   AddLogicOps(list);
   AddMatMulOps(list);
   AddMovementOps(list);

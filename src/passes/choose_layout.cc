@@ -1,5 +1,6 @@
 #include "ir/rewriter.h"
 #include "ops/convolution.h"
+#include "ops/integer_product.h"
 #include "ops/movement.h"
 #include "ops/pooling.h"
 #include "passes/match.h"
@@ -13,7 +14,9 @@ bool MakeChannelsLast(Graph& graph, Node& node) {
   const auto* found = node.As<Windowed>();
   if (found == nullptr || found->channels_last || node.results().size() != 1) return false;
   // The kernels slide over one or two axes.
-  const int64_t rank = IsRankedFloat32(node.result()) ? node.result()->type.rank() : 0;
+  const TensorType& type = node.result()->type;
+  const bool has_codes = type.shape && IsInteger(type.element);
+  const int64_t rank = IsRankedFloat32(node.result()) || has_codes ? type.rank() : 0;
   if (rank != 3 && rank != 4) return false;
   using Order = std::vector<int64_t>;
   Windowed op = *found;
@@ -30,7 +33,7 @@ bool MakeChannelsLast(Graph& graph, Node& node) {
 void ChooseLayout(Graph& graph) {
   RewriteEach(graph, [](Graph& part, Node& node) {
     return MakeChannelsLast<Conv>(part, node) || MakeChannelsLast<ConvTranspose>(part, node) ||
-           MakeChannelsLast<MaxPool>(part, node) || MakeChannelsLast<AveragePool>(part, node);
+           MakeChannelsLast<MaxPool>(part, node) || MakeChannelsLast<AveragePool>(part, node) || MakeChannelsLast<IntegerConv>(part, node);
   });
 }
 

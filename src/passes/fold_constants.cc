@@ -23,6 +23,12 @@ enum class Goal { kRun, kFile };
 
 bool IsKnown(const Value* value) { return value == nullptr || value->type.constant; }
 
+bool DecodesWeights(const Node& node) {
+  if (node.As<DequantizeLinear>() == nullptr) return false;
+  const Tensor& codes = node.operand(0)->type.constant;
+  return codes.rank() >= 2 && ByteWidth(codes.element()) == 1;
+}
+
 bool ReplaceWithConstants(Graph& graph, Node& node, const std::vector<Tensor>& tensors) {
   Patch patch(graph, node);
   Values constants;
@@ -61,13 +67,13 @@ std::optional<size_t> KnownBranch(const Node& node) {
 
 class Folder {
  public:
-  explicit Folder(Goal goal) : goal_(goal) {}
+  explicit Folder(Goal goal, bool keeps_codes = false) : goal_(goal), keeps_codes_(keeps_codes) {}
 
   void Fold(Graph& graph) {
     for (Node* node : graph.nodes()) {
       if (node->erased() || node->As<Constant>() != nullptr) continue;
       RefreshTypes(*node);
-      if (node->op().info().draws) continue;
+      if (node->op().info().draws || (keeps_codes_ && DecodesWeights(*node))) continue;
       if (const auto* rounding = node->As<RoundTo>(); rounding != nullptr && rounding->gauge >= 0) continue;
       if (node->op().has_regions()) {
         FoldRegions(graph, *node);
@@ -141,12 +147,15 @@ class Folder {
   }
 
   Goal goal_;
+  bool keeps_codes_;
   int64_t growth_left_ = kMostGrowthInAll;
 };
 
 }  // namespace
 
 void FoldConstants(Graph& graph) { Folder(Goal::kRun).Fold(graph); }
+void FoldConstantsButCodes(Graph& graph) { Folder(Goal::kRun, /*keeps_codes=*/true).Fold(graph); }
+
 void FoldConstantsForFile(Graph& graph) { Folder(Goal::kFile).Fold(graph); }
 
 }  // namespace tensorsan

@@ -1,10 +1,13 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/rewriter.h"
 #include "ops/control_flow.h"
 #include "ops/convolution.h"
 #include "ops/elementwise.h"
+#include "ops/integer_product.h"
 #include "ops/matmul.h"
+#include "ops/quantized_products.h"
 #include "passes/fusion.h"
 #include "passes/match.h"
 #include "passes/passes.h"
@@ -24,8 +27,12 @@ bool IsInstruction(const Node& node) {
          (node.IsOneOf<Add, Sub, Mul, Div, Maximum, Minimum, PRelu>() && node.operands().size() == 2);
 }
 
+bool IsIntegerHead(const Node& node) {
+  return node.IsOneOf<IntegerMatMul, IntegerConv>() && IsRankedFloat32(node.result());
+}
+
 bool IsHead(const Node& node) {
-  return node.IsOneOf<MatMul, Conv, ConvTranspose>() && IsRankedFloat32(node.result());
+  return IsIntegerHead(node) || (node.IsOneOf<MatMul, MatMulNBits, Conv, ConvTranspose>() && IsRankedFloat32(node.result()));
 }
 
 // Such a value would be computed again for each element that it is broadcast to.
@@ -64,6 +71,52 @@ std::vector<Node*> GroupBefore(Node& root, const std::vector<size_t>& positions)
   return {instructions.rbegin(), instructions.rend() - 1};
 }
 
+// The integer product and the Encode from which alone a Decode gets its codes, or nothing.
+std::vector<Node*> RoundedProduct(const Node& decode) {
+  Node* encode = SoleProducer<Encode>(decode.operand(0));
+  if (encode == nullptr || !encode->As<Encode>()->operator==(*decode.As<Decode>())) return {};
+  Node* product = encode->operand(0)->HasOneUse() ? encode->operand(0)->producer() : nullptr;
+  return product != nullptr && IsIntegerHead(*product) ? std::vector{product, encode} : std::vector<Node*>();
+}
+
+// Puts the Decodes that only the group reads after its head. Without a head, one of them may bring its own.
+void TakeDecodes(std::vector<Node*>& group) {
+  const auto is_inside = [&](const Use& use) { return std::ranges::count(group, use.user) > 0; };
+  const bool has_head = IsHead(*group.front());
+  std::vector<Node*> heads;
+  std::vector<Node*> decodes;
+  for (const Node* node : std::span(group).subspan(has_head ? 1 : 0)) {
+    for (const Value* operand : node->operands()) {
+      Node* decode = operand != nullptr && operand->type.shape ? operand->ProducerIf<Decode>() : nullptr;
+      if (decode == nullptr || std::ranges::count(decodes, decode) + std::ranges::count(heads, decode) > 0) continue;
+      if (IsBroadcastTo(operand->type, group.back()->result()->type) || !std::ranges::all_of(operand->uses(), is_inside))
+        continue;
+      if (!has_head && heads.empty() && !(heads = RoundedProduct(*decode)).empty()) {
+        heads.push_back(decode);
+      } else if (decodes.size() < kMostDecodedInputs) {
+        decodes.push_back(decode);
+      }
+    }
+  }
+  heads.insert(heads.end(), decodes.begin(), decodes.end());
+  group.insert(group.begin() + (has_head ? 1 : 0), heads.begin(), heads.end());
+}
+
+// With the root last.
+std::vector<Node*> GroupOf(Node& root, const std::vector<size_t>& positions) {
+  const bool encodes = root.As<Encode>() != nullptr && root.result()->type.shape;
+  if (!encodes && !IsInstruction(root)) return {};
+  Node* last = !encodes ? &root : root.operand(0)->HasOneUse() ? root.operand(0)->producer() : nullptr;
+  std::vector<Node*> group;
+  if (last != nullptr && IsInstruction(*last)) group = GroupBefore(*last, positions);
+  if (last != nullptr && (IsInstruction(*last) || IsIntegerHead(*last))) group.push_back(last);
+  const bool has_float_head = !group.empty() && IsHead(*group[0]) && !IsIntegerHead(*group[0]);
+  if (has_float_head) return encodes ? std::vector<Node*>() : group;
+  if (encodes) group.push_back(&root);
+  TakeDecodes(group);
+  return group;
+}
+
 }  // namespace
 
 void FuseEpilogues(Graph& graph) {
@@ -73,9 +126,10 @@ void FuseEpilogues(Graph& graph) {
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if ((*node)->erased() || (*node)->As<Fused>() != nullptr) continue;
     for (const auto& region : (*node)->regions()) FuseEpilogues(*region);
-    if (!IsInstruction(**node)) continue;
-    std::vector<Node*> group = GroupBefore(**node, positions);
-    if (!group.empty()) FuseNodes(graph, **node, std::move(group));
+    std::vector<Node*> group = GroupOf(**node, positions);
+    if (group.size() < 2) continue;
+    group.pop_back();
+    FuseNodes(graph, **node, std::move(group));
   }
 }
 

@@ -37,7 +37,7 @@ std::optional<Projection> AsProjection(Node& node) {
   if (op == nullptr || !IsRankedFloat32(node.result()) || !IsRankedFloat32(node.operand(0)))
     return std::nullopt;
   const Tensor& weight = node.operand(1)->type.constant;
-  if (weight.rank() != 2 || weight.size() == 0 || weight.element() != ElementType::kF32) return std::nullopt;
+  if (weight.rank() != 2 || weight.size() == 0) return std::nullopt;
   Projection projection = {&node, &node, weight, {}, weight.shape()[op->transpose_b ? 0 : 1]};
   if (Node* add = node.result()->HasOneUse() ? node.result()->uses()[0].user : nullptr;
       add != nullptr && add->As<Add>() != nullptr) {
@@ -103,12 +103,12 @@ void Merge(Graph& graph, const std::vector<Projection>& projections) {
 void MergeIn(Graph& graph) {
   const std::vector<Node*> nodes = graph.nodes();
   std::vector<size_t> positions(graph.node_id_limit());
-  std::map<std::tuple<size_t, bool, int64_t>, std::vector<Projection>> families;
+  std::map<std::tuple<size_t, bool, int64_t, ElementType>, std::vector<Projection>> families;
   for (size_t i = 0; i < nodes.size(); ++i) {
     positions[nodes[i]->id()] = i;
     if (const std::optional<Projection> projection = AsProjection(*nodes[i])) {
       const int64_t depth = projection->weight.size() / projection->columns;
-      families[{nodes[i]->operand(0)->id(), nodes[i]->As<MatMul>()->transpose_b, depth}].push_back(
+      families[{nodes[i]->operand(0)->id(), nodes[i]->As<MatMul>()->transpose_b, depth, projection->weight.element()}].push_back(
           *projection);
     }
   }

@@ -13,6 +13,16 @@ namespace tensorsan {
 // run.
 void FoldConstants(Graph& graph);
 void FoldConstantsForFile(Graph& graph);
+void FoldConstantsButCodes(Graph& graph);  // Leaves 8-bit weights behind their DequantizeLinear.
+
+// Makes Encode and Decode of the QuantizeLinear and DequantizeLinear that have one known scale. Pools, joins,
+// views and lookups between them then work on the codes.
+void LowerCodes(Graph& graph);
+
+// Products of codes, or of dequantised codes, become integer products with their scales and bias.
+inline constexpr int64_t kMostIntegerTerms = 1 << 15;
+inline constexpr int64_t kMostDepthwiseTaps = 128;
+void FuseIntegerProducts(Graph& graph);
 
 // Turns a Reshape's computed target into a constant, and computes equal sizes once.
 void FoldShapes(Graph& graph);
@@ -52,8 +62,8 @@ void FuseGroupNorm(Graph& graph);
 void FuseGelu(Graph& graph);
 void FuseHardSwish(Graph& graph);
 
-// Computes products of 16-bit floats in float32, where the kernels are, and rounds their results.
-void WidenProducts(Graph& graph);
+// Computes with 16-bit floats in float32, where the kernels are. Tables and large matrices of weights stay narrow.
+void WidenFloats(Graph& graph);
 
 // Spells operators that have no kernel with those that have one.
 void ExpandOperators(Graph& graph);
@@ -75,7 +85,9 @@ void AbsorbTransposes(Graph& graph);
 void FuseAttention(Graph& graph);
 
 // Gathers element-wise float32 nodes, and one product that feeds them, into Fused regions.
+// Unless the product is of floats, the Decodes before them and an Encode after them join too.
 inline constexpr size_t kMostEpilogueNodes = 15;
+inline constexpr size_t kMostDecodedInputs = 3;
 void FuseEpilogues(Graph& graph);
 
 // Gathers a depthwise convolution and its light neighbours, each with its epilogue, into a Fused region.

@@ -6,6 +6,7 @@
 
 #include "ir/inference.h"
 #include "ir/verifier.h"
+#include "passes/expand_quantized.h"
 #include "passes/match.h"
 #include "passes/passes.h"
 
@@ -17,12 +18,16 @@ using enum Purpose;
 
 constexpr auto kPipeline = std::to_array<Pass>({
     {"infer-shapes", InferTypes, kRequired, kPortable},
+    {"expand-quantized", ExpandQuantized, kRequired},
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
     {"absorb-transposes", AbsorbTransposes, kOptional},
-    {"fold-constants", FoldConstants, kOptional},
+    {"widen-floats", WidenFloats, kRequired},
+    {"fold-constants", FoldConstantsButCodes, kOptional},
     {"fold-constants", FoldConstantsForFile, kOptional, kFile},
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
     {"remove-identities", RemoveIdentities, kOptional, kPortable},
+    {"lower-codes", LowerCodes, kOptional},
+    {"fuse-integer-products", FuseIntegerProducts, kOptional},
     {"merge-duplicates", MergeDuplicates, kOptional},
     {"merge-duplicates", MergeDuplicatesForFile, kOptional, kFile},
     {"fold-shapes", FoldShapes, kOptional, kPortable},
@@ -38,7 +43,6 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"fuse-hard-swish", FuseHardSwish, kOptional, kPortable, 14},
     {"fuse-group-norm", FuseGroupNorm, kOptional},
     {"gather-one-hot", GatherOneHot, kOptional},
-    {"widen-products", WidenProducts, kRequired},
     {"expand-norms", ExpandNorms, kRequired},
     {"expand-operators", ExpandOperators, kRequired},
     {"fold-constants", FoldConstants, kOptional},
@@ -65,10 +69,12 @@ constexpr bool RunsBefore(std::string_view first, std::string_view second) {
   return std::ranges::find(start, kPipeline.end(), second, &Pass::name) != kPipeline.end();
 }
 
+static_assert(!RunsBefore("fold-constants", "expand-quantized"), "blocks of 4-bit codes would become floats");
 static_assert(RunsBefore("absorb-transposes", "fold-constants"), "a tied embedding table would be copied");
 static_assert(RunsBefore("fold-constants", "fold-affine"), "it needs constant statistics");
 static_assert(RunsBefore("fold-affine", "expand-norms"), "a batch norm that is folded needs no expansion");
 static_assert(RunsBefore("fold-affine", "choose-layout"), "a transpose would come between the two nodes");
+static_assert(RunsBefore("lower-codes", "fuse-integer-products"), "it folds the tables that are left");
 static_assert(RunsBefore("fold-pads", "choose-layout"), "it knows only ONNX's layout");
 static_assert(RunsBefore("join-views", "expand-operators"), "it looks for a Gemm");
 static_assert(RunsBefore("fuse-layer-norm", "fuse-rms-norm"), "a layer norm is an RMS norm of centred data");
@@ -77,7 +83,7 @@ static_assert(RunsBefore("sink-transposes", "fuse-layer-norm"),
 static_assert(RunsBefore("read-sizes-early", "fuse-layer-norm"),
               "a Shape is a second user, which breaks a pattern");
 static_assert(RunsBefore("merge-duplicates", "fuse-layer-norm"), "some exporters centre the data twice");
-static_assert(RunsBefore("widen-products", "expand-operators"), "only a float32 Gemm is expanded");
+static_assert(!RunsBefore("fold-constants", "widen-floats"), "a weight behind a cast would become float32");
 static_assert(RunsBefore("choose-layout", "sink-transposes"), "it leaves two transposes round each node");
 static_assert(RunsBefore("sink-transposes", "fold-constants"), "it transposes constants");
 static_assert(!RunsBefore("merge-products", "fold-constants"), "the joined weights would be copied");

@@ -4,6 +4,7 @@
 #include "ir/rewriter.h"
 #include "ops/indexing.h"
 #include "ops/normalization.h"
+#include "ops/quantized_products.h"
 #include "ops/reduction.h"
 #include "ops/resize.h"
 #include "ops/views.h"
@@ -227,6 +228,11 @@ Values Sunk(Patch& patch, const Node& node, Goal goal) {
   if (goal == Goal::kFile) return {};
   if (node.As<Pad>() != nullptr) return SinkWithAxesOperand(patch, node, *data);
   if (node.As<Gather>() != nullptr) return SinkGather(patch, node, *data);
+  if (node.As<DynamicQuantizeLinear>() != nullptr) {
+    Values results = patch.MakeNode(node.op(), operands, node.results().size())->results();
+    results[0] = MakeTranspose(patch, results[0], data->order);
+    return results;
+  }
   if (const auto* op = node.As<Resize>()) {
     Resize resize = *op;
     resize.axes = Through(data->order, op->axes.empty() ? AllAxes(std::ssize(data->order)) : op->axes);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "precision/half_rewrite.h"
+#include "precision/half_widen.h"
 #include "sanitize/checker.h"
 #include "sanitize/mask.h"
 #include "sanitize/shadow.h"
@@ -19,7 +20,7 @@ constexpr size_t kNone = FloatFlow::kNone;
 
 constexpr int kMostRounds = 40;
 constexpr double kClampShareOfTolerance = 0.1;
-constexpr double kSensitivityPerHop = 0.8;
+
 
 bool IsError(const Finding& finding) { return finding.severity == Severity::kError; }
 
@@ -131,7 +132,7 @@ void Measure(HalfSurvey& survey, size_t sample_count, const HalfConverter::ReadS
   for (size_t i = 0; i < sample_count; ++i) {
     const std::vector<Tensor> inputs = read(i);
     RequireFittingInputs(survey.model, inputs);
-    survey.measured.AddRun(survey.model, survey.flow, survey.options.to, inputs, plan, context);
+    survey.measured.AddRun(survey.model, survey.flow, inputs, plan, context);
   }
   survey.masks = FindMasks(survey.flow, survey.measured, survey.options.to);
   for (size_t i = 0; i < sample_count && std::ranges::any_of(survey.masks, &MaskWeb::limit); ++i) {
@@ -143,14 +144,15 @@ void Measure(HalfSurvey& survey, size_t sample_count, const HalfConverter::ReadS
 }  // namespace
 
 struct HalfConverter::State {
+  State(const Model& original, const HalfOptions& options)
+      : model(InFloat32(original)), survey{model, options, FloatFlow(model, options.to), Measurements(survey.flow)} {}
+
+  const Model model;
   HalfSurvey survey;
 };
 
 HalfConverter::HalfConverter(const Model& model, const HalfOptions& options, size_t sample_count,
-                             const ReadSample& read, kernels::Isa isa, RunContext& context) {
-  FloatFlow flow(model, options.to);
-  Measurements measured(flow);
-  state_ = std::make_unique<State>(State{{model, options, std::move(flow), std::move(measured)}});
+                             const ReadSample& read, kernels::Isa isa, RunContext& context) : state_(std::make_unique<State>(model, options)) {
   HalfSurvey& survey = state_->survey;
   Measure(survey, sample_count, read, isa, context);
   survey.FindNeeds();
@@ -160,41 +162,32 @@ HalfConverter::HalfConverter(const Model& model, const HalfOptions& options, siz
 
 HalfConverter::~HalfConverter() = default;
 
-// A node that amplifies its operands' rounding gains nothing from float32 unless their sources have it too.
 std::vector<const Node*> HalfConverter::Candidates() const {
   const HalfSurvey& survey = state_->survey;
   const std::vector<Site>& sites = survey.flow.sites();
   const std::vector<bool> wide = ChooseWideSites(survey, std::vector<bool>(sites.size()));
-  std::vector<double> sensitivity = survey.measured.amplification;
-  std::vector<size_t> rounding;
-  for (size_t i = sites.size(); i-- > 0;) {
-    const Site& site = sites[i];
-    if (site.node == nullptr) continue;
-    const double passed = sensitivity[i] * (survey.measured.amplification[i] > 0 ? kSensitivityPerHop : 1);
-    bool rounds = site.has_type && !wide[i];
-    for (const FloatFlow::Read& read : site.reads) {
-      const size_t source = survey.flow.floats()[read.value].source;
-      if (source != kNone) sensitivity[source] = std::max(sensitivity[source], passed);
-      rounds = rounds || (site.has_type && survey.IsBulk(read.value));
-    }
-    if (rounds) rounding.push_back(i);
-  }
-  std::ranges::stable_sort(rounding, std::greater(), [&](size_t site) { return sensitivity[site]; });
+  const auto is_bulk = [&](const FloatFlow::Read& read) { return survey.IsBulk(read.value); };
   std::vector<const Node*> nodes;
-  std::unordered_set<const Node*> listed;
-  for (const size_t site : rounding) {
-    if (listed.insert(sites[site].node).second) nodes.push_back(sites[site].node);
+  for (size_t i = 0; i < sites.size(); ++i) {
+    const Site& site = sites[i];
+    if (site.node == nullptr || !site.has_type || (!nodes.empty() && nodes.back() == site.node)) continue;
+    if (!wide[i] || std::ranges::any_of(site.reads, is_bulk)) nodes.push_back(site.node);
   }
   return nodes;
 }
 
-HalfModel HalfConverter::Convert(const std::unordered_set<const Node*>& forced) const {
+HalfModel HalfConverter::Convert(const std::unordered_set<const Node*>& forced, bool saves_casts) const {
   const HalfSurvey& survey = state_->survey;
   std::vector<bool> forced_sites;
   for (const Site& site : survey.flow.sites()) forced_sites.push_back(forced.contains(site.node));
-  const std::vector<bool> wide = ChooseWideSites(survey, forced_sites);
+  const std::vector<bool> needed = ChooseWideSites(survey, std::vector<bool>(forced_sites.size()));
+  std::vector<bool> wide = saves_casts && !forced.empty() ? ChooseWideSites(survey, forced_sites) : needed;
+  for (size_t i = 0; i < wide.size(); ++i) {
+    const bool is_end = survey.flow.sites()[i].node == nullptr;
+    wide[i] = wide[i] || forced_sites[i] || (is_end && !saves_casts);
+  }
   HalfModel made = RewriteToHalf(survey, forced_sites, wide);
-  made.stretches = DescribeStretches(survey, forced_sites, wide);
+  made.stretches = DescribeStretches(survey, needed);
   return made;
 }
 

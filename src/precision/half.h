@@ -44,24 +44,25 @@ struct HalfModel {
   int64_t narrow_weights = 0;
 };
 
-// Converts float32 to a 16-bit float, but for the stretches that the samples show to need the range.
+// Converts floats of 32 and 16 bits to one 16-bit type, but for the stretches that the samples show to need float32.
 // Checker::Check runs the result with a rounding after every node; a plain run computes wider.
 class HalfConverter {
  public:
   using ReadSample = std::function<std::vector<Tensor>(size_t)>;
 
   // Measures the model on each sample, and then widens it until the sanitizer finds no range fault in the
-  // result. It reads a sample several times. The model must outlive it.
+  // result. It reads a sample several times.
   HalfConverter(const Model& model, const HalfOptions& options, size_t sample_count, const ReadSample& read,
                 kernels::Isa isa, RunContext& context);
   ~HalfConverter();
 
-  // The nodes of the model, in regions too, that would compute in the narrow type. Those whose rounding is
-  // likeliest to move an output come first.
+  // The nodes, in regions too, that would compute in the narrow type or read a narrow weight, in order. They
+  // belong to a copy of the model, which lives as long as this.
   std::vector<const Node*> Candidates() const;
 
-  // The `forced` candidates stay float32 too, with their weights. With all of them, nothing is rounded.
-  HalfModel Convert(const std::unordered_set<const Node*>& forced = {}) const;
+  // The `forced` candidates stay float32 too, with their weights, and are in no stretch of the result. With
+  // `saves_casts`, so do a few nodes between them; without, each other candidate is rounded, to measure it.
+  HalfModel Convert(const std::unordered_set<const Node*>& forced = {}, bool saves_casts = true) const;
 
  private:
   struct State;

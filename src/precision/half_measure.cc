@@ -4,38 +4,12 @@
 #include <bit>
 #include <cmath>
 
-#include "ops/evaluator.h"
-#include "ops/rounding.h"
 #include "sanitize/observer.h"
-#include "sanitize/shadow.h"
 
 namespace tensorsan {
 namespace {
 
 constexpr float kLeastSound = 1.5e-6F;  // As the sanitizer defines underflow.
-constexpr int64_t kProbedVisits = 2;
-constexpr double kMostAmplification = 1000;
-
-// Only the mantissa, so that a value out of range does not look sensitive.
-Tensor Rounded(const Tensor& tensor, const RoundTo& rounding) {
-  Tensor rounded = tensor.Clone();
-  for (float& x : rounded.mutable_values<float>()) x = rounding.RoundMantissa(x);
-  return rounded;
-}
-
-double Amplification(const FloatFlow& flow, const FloatFlow::Site& site, const RoundTo& rounding,
-                     std::vector<Tensor> operands, const std::vector<Tensor>& results, ExactPlan& plan,
-                     RunContext& context) {
-  const OpInfo& info = site.node->op().info();
-  if ((info.flow != Flow::kMix && info.flow != Flow::kElementwise) || site.only_float32) return 0;
-  for (const FloatFlow::Read& read : site.reads) {
-    if (read.reading != FloatFlow::Reading::kFloat32 && !flow.floats()[read.value].constant)
-      operands[read.operand] = Rounded(operands[read.operand], rounding);
-  }
-  const std::vector<Tensor> moved = plan.Run(*site.node, operands, IgnoringSink(), context);
-  const double unit = std::ldexp(1.0, rounding.dropped_bits() - 24);
-  return std::min(Distance(results[0], moved[0]) / unit, kMostAmplification);
-}
 
 }  // namespace
 
@@ -68,14 +42,14 @@ void Magnitudes::Add(const Tensor& tensor) {
 }
 
 Measurements::Measurements(const FloatFlow& flow)
-    : floats(flow.floats().size()), visits(flow.sites().size()), amplification(flow.sites().size()) {
+    : floats(flow.floats().size()), visits(flow.sites().size()) {
   for (size_t i = 0; i < floats.size(); ++i) {
     floats[i].Add(flow.floats()[i].constant);
     flow.floats()[i].constant.ReleasePages();
   }
 }
 
-void Measurements::AddRun(const Model& model, const FloatFlow& flow, ElementType narrow,
+void Measurements::AddRun(const Model& model, const FloatFlow& flow, 
                           const std::vector<Tensor>& inputs, ExactPlan& plan, RunContext& context) {
   const std::vector<Tensor> arguments = WithDefaults(model, inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -96,9 +70,7 @@ void Measurements::AddRun(const Model& model, const FloatFlow& flow, ElementType
       if (const size_t index = flow.FloatOf(node.result(i)); index != FloatFlow::kNone)
         floats[index].Add(results[i]);
     }
-    if (node.op().has_regions() || visits[site]++ >= kProbedVisits) return;
-    amplification[site] = std::max(amplification[site], Amplification(flow, flow.sites()[site], {narrow},
-                                                                      operands, results, plan, context));
+    ++visits[site];
   };
   Observe(model, arguments, observe, plan, context);
 }

@@ -23,13 +23,10 @@ struct Measurements {
   std::vector<Magnitudes> floats;
   std::vector<int64_t> visits;  // Of each site that is a node.
 
-  // For each site: how far the rounding of its operands moves its results, in units of that rounding.
-  std::vector<double> amplification;
-
   // Constants are measured at once, since a run may not reach them.
   explicit Measurements(const FloatFlow& flow);
 
-  void AddRun(const Model& model, const FloatFlow& flow, ElementType narrow,
+  void AddRun(const Model& model, const FloatFlow& flow, 
               const std::vector<Tensor>& inputs, ExactPlan& plan, RunContext& context);
 };
 

@@ -247,8 +247,7 @@ std::vector<bool> ChooseWideSites(const HalfSurvey& survey, const std::vector<bo
   return wide;
 }
 
-std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::vector<bool>& forced,
-                                           const std::vector<bool>& wide) {
+std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::vector<bool>& wide) {
   const std::vector<Site>& sites = survey.flow.sites();
   const auto belongs = [&](size_t site) {
     return site != FloatFlow::kNone && wide[site] && sites[site].has_type && !IsEnd(sites[site]);
@@ -265,24 +264,22 @@ std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::
     }
   }
   std::vector<WideStretch> stretches;
-  std::vector<bool> is_forced;
+  
   std::map<size_t, size_t> positions;
   for (size_t i = 0; i < sites.size(); ++i) {
     if (!belongs(i) || sites[i].kind != Site::Kind::kNode) continue;
     const size_t position = positions.try_emplace(root(i), stretches.size()).first->second;
     stretches.resize(positions.size());
-    is_forced.resize(positions.size());
+    
     WideStretch& stretch = stretches[position];
     const OriginPtr& origin = sites[i].node->origins.front();
     if (stretch.nodes.empty() || stretch.nodes.back() != origin) stretch.nodes.push_back(origin);
-    if (forced[i]) is_forced[position] = true;
+    
     if (const std::string* need = NeedOf(survey, i); need != nullptr && stretch.reason.empty())
       stretch.reason = *need;
   }
-  for (size_t i = 0; i < stretches.size(); ++i) {
-    if (stretches[i].reason.empty())
-      stretches[i].reason =
-          is_forced[i] ? "its rounding moves an output too far" : "narrowing it would only add casts";
+  for (WideStretch& stretch : stretches) {
+    if (stretch.reason.empty()) stretch.reason = "narrowing it would only add casts";
   }
   return stretches;
 }

@@ -38,7 +38,6 @@ struct HalfSurvey {
 // Whether each site is float32: those that must be, and those that save more in casts than they cost.
 std::vector<bool> ChooseWideSites(const HalfSurvey& survey, const std::vector<bool>& forced);
 
-std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::vector<bool>& forced,
-                                           const std::vector<bool>& wide);
+std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::vector<bool>& wide);
 
 }  // namespace tensorsan

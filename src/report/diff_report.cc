@@ -55,6 +55,16 @@ TableRows WorstPairs(const Comparison& comparison, size_t most) {
   return rows;
 }
 
+TableRows WorstLayers(const Comparison& comparison, size_t most) {
+  TableRows rows = {{"layer", "op", "quantisation error", "in its arithmetic", "in its result"}};
+  for (size_t i = 0; i < std::min(comparison.layers.size(), most); ++i) {
+    const LayerError& layer = comparison.layers[i];
+    rows.push_back({layer.node, layer.op, ErrorAsPercent(layer.total()), ErrorAsPercent(layer.arithmetic),
+                    ErrorAsPercent(layer.result)});
+  }
+  return rows;
+}
+
 TableRows OutputErrors(const Comparison& comparison) {
   TableRows rows = {{"output", "error"}};
   for (const TensorPair& pair : comparison.outputs)
@@ -80,6 +90,7 @@ std::string ComparisonAsText(const Comparison& comparison, const Palette& palett
   if (const TableRows rows = WorstPairs(comparison, kPairsInText); rows.size() > 1) {
     text += FormatTable(rows, kPairAlignment) + "\n";
   }
+  if (!comparison.layers.empty()) text += FormatTable(WorstLayers(comparison, kPairsInText), kLayerAlignment) + "\n";
   if (const TableRows rows = OutputErrors(comparison); rows.size() > 1) {
     text += FormatTable(rows, kOutputAlignment) + "\n";
   }
@@ -102,6 +113,14 @@ std::string ComparisonAsJson(const Comparison& comparison) {
                              {"own_error", Number(pair.own_error)},
                              {"total_error", Number(pair.total_error)},
                              {"mismatch", pair.mismatch}});
+  }
+  json["layers"] = Json::array();
+  for (const LayerError& layer : comparison.layers) {
+    json["layers"].push_back({{"node", layer.node},
+                              {"op", layer.op},
+                              {"error", Number(layer.total())},
+                              {"arithmetic_error", Number(layer.arithmetic)},
+                              {"result_error", Number(layer.result)}});
   }
   json["unpaired"] = comparison.unpaired;
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ops/evaluator.h"
+#include "passes/expand_quantized.h"
 #include "sanitize/declared_shapes.h"
 #include "sanitize/diagnosis.h"
 #include "sanitize/explain.h"
@@ -84,6 +85,12 @@ class Checker::Subject {
     return attempt;
   }
 
+  // A quantised product hides the values that it clips, so its expansion is traced in its place.
+  std::vector<Finding> Diagnose(const std::vector<Tensor>& inputs, const Inquiry& inquiry, RunContext& context) {
+    std::call_once(expanded_once_, [&] { expanded_ = WithQLinearExpanded(model); });
+    return tensorsan::Diagnose(expanded_ ? *expanded_ : model, inputs, inquiry, exact, context);
+  }
+
   // Gauges that saw nothing but zeros are left out, and so are those that only measured a clamped mask.
   std::vector<Headroom> HeadroomOf(const std::vector<float>& peaks) const {
     std::vector<Headroom> headroom;
@@ -106,6 +113,10 @@ class Checker::Subject {
   std::optional<Executable> executable;
   ExactPlan exact;
   Mute mute;
+
+ private:
+  std::once_flag expanded_once_;
+  std::optional<Model> expanded_;
 };
 
 Checker::Checker(const Model& model, kernels::Isa isa, bool reference)
@@ -153,7 +164,7 @@ Outcome Checker::Run(const std::vector<Tensor>& inputs, RunContext& context) {
   context.profile = nullptr;
   context.grow_caches = false;
   context.given_up.clear();
-  Outcome outcome{.findings = Diagnose(model_, Dense(inputs), {}, plain_->exact, context), .diagnosed = true};
+  Outcome outcome{.findings = plain_->Diagnose(Dense(inputs), {}, context), .diagnosed = true};
   std::erase_if(outcome.findings, [](const Finding& finding) { return finding.severity == Severity::kNote; });
   if (outcome.findings.empty()) FailToExplain(*attempt.failure);
   return outcome;
@@ -187,7 +198,7 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   outcome.diagnosed = unsound || (suspicion && !(options.mute && subject.mute.Covers(suspicion)));
   const Inquiry inquiry{options.tolerance, subject.simulation.clamps};
   if (outcome.diagnosed) {
-    outcome.findings = Diagnose(subject.model, inputs, inquiry, subject.exact, context);
+    outcome.findings = subject.Diagnose(inputs, inquiry, context);
     if (!HasError(outcome.findings) && attempt.failure) FailToExplain(*attempt.failure);
     if (!HasError(outcome.findings) && AnyHoldsNan(attempt.outputs)) {
       outcome.findings.insert(outcome.findings.begin(),

@@ -6,11 +6,11 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
-#include "ops/quantization.h"
 #include "ops/reduction.h"
 #include "sanitize/births.h"
 #include "sanitize/dependence.h"
 #include "sanitize/explain.h"
+#include "sanitize/quantizers.h"
 #include "sanitize/shadow.h"
 
 namespace tensorsan {
@@ -67,18 +67,6 @@ void OpenRace(const Trial& trial, const Execution& run, Traced& result) {
       {.fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kRace, explain), .spoiled = raced});
 }
 
-void OpenSaturation(const Trial& trial, const Execution& run, const QuantizeLinear& op, Traced& result) {
-  const QuantizeLinear::Loss loss = op.LossOf(run.operands, result.value);
-  const Mask clipped = Mask::Of(result.value.shape(), loss.clipped) - result.Spoiled();
-  const Mask collapsed = Mask::Of(result.value.shape(), loss.collapsed) - result.Spoiled();
-  if (!clipped && !collapsed) return;
-  const auto fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kSaturation, [&] {
-    return ExplainSaturation(run, collapsed ? collapsed : clipped, !!collapsed);
-  });
-  const Mask lost = Mask::OfInfinity(loss.ideal);  // The scale is zero.
-  result.Add({.fault = fault, .spoiled = lost, .shadow = Overwritten(loss.ideal, lost, result.value)});
-}
-
 // Hashes and random generators are written in these, and mean to wrap.
 bool IsModular(ElementType type) { return type == ElementType::kU32 || type == ElementType::kU64; }
 
@@ -87,6 +75,7 @@ Tensor UnwrappedResult(const Execution& run) {
   const Node& node = run.node;
   if (IsModular(run.operands[0].element())) return {};
   if (node.IsOneOf<Cast, CastLike>()) return Convert(run.operands[0], ElementType::kF64);
+  if (const Tensor sums = UnboundedSums(run, run.operands)) return Convert(sums, ElementType::kF64);
   const bool reduces = node.IsOneOf<ReduceSum, ReduceProd, ReduceL1, ReduceSumSquare, CumSum, CumProd>();
   const bool scatters = node.IsOneOf<ScatterElements, ScatterND>();
   if (!reduces && !scatters && !node.IsOneOf<Add, Sub, Mul, Div, Pow, Neg, Abs, Sum, MatMul, Gemm, Einsum>())
@@ -140,11 +129,9 @@ void OpenDiscreteFaults(const Trial& trial, const Execution& run, const Reported
   if (!reported.bad_indices.empty()) OpenBadIndices(trial, run, reported.bad_indices, operands, results);
   if (run.fault_flags == 0 || run.operands.empty()) return;
   OpenRace(trial, run, results[0]);
-  if (const auto* op = run.node.As<QuantizeLinear>()) {
-    OpenSaturation(trial, run, *op, results[0]);
-  } else if (IsInteger(results[0].value.element()) && reported.bad_quotients.empty()) {
+  if (OpenSaturation(trial, run, results[0])) return;
+  if (IsInteger(results[0].value.element()) && reported.bad_quotients.empty())
     OpenWrap(trial, run, operands, results[0]);
-  }
 }
 
 }  // namespace tensorsan

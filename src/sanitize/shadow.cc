@@ -6,8 +6,8 @@
 
 #include "base/float_flags.h"
 #include "ops/cast.h"
-#include "ops/quantization.h"
 #include "ops/wide.h"
+#include "sanitize/quantizers.h"
 
 namespace tensorsan {
 namespace {
@@ -42,21 +42,9 @@ std::vector<Tensor> WithShadows(const Execution& run, const std::vector<Tensor>&
   return operands;
 }
 
-// Dequantising is linear, so it extends to codes that are not integers.
-std::vector<Tensor> DequantizeShadow(const Execution& run, const Tensor& codes) {
-  const Tensor ones = Tensor::Filled(run.operands[0].element(), codes.shape(), 1);
-  const Wide<double> step(run.Rerun({ones, run.operands[1]})[0]);
-  const Wide<double> ideal(codes);
-  const Wide<double> actual(run.operands[0]);
-  Tensor result = Convert(run.results[0], ElementType::kF64).Clone();
-  const std::span<double> out = result.mutable_values<double>();
-  for (size_t i = 0; i < out.size(); ++i) out[i] += (ideal[i] - actual[i]) * step[i];
-  return {result};
-}
-
 std::vector<Tensor> WideResults(const Execution& run, const std::vector<Tensor>& shadows) {
+  if (auto results = QuantizedShadows(run, shadows)) return *std::move(results);
   const bool shadows_first = !shadows.empty() && shadows[0];
-  if (shadows_first && run.node.As<DequantizeLinear>() != nullptr) return DequantizeShadow(run, shadows[0]);
   if (shadows_first && run.node.As<Cast>() != nullptr && IsInteger(run.results[0].element())) {
     // Only what the fault changed is spared the cast's own wrapping.
     const Mask changed = Changed(run.operands[0], shadows[0]);
@@ -65,11 +53,6 @@ std::vector<Tensor> WideResults(const Execution& run, const std::vector<Tensor>&
   const std::vector<Tensor> operands = WithShadows(run, shadows);
   std::vector<Tensor> results = shadows.empty() ? std::vector<Tensor>() : RerunIfInRange(run, operands);
   if (results.empty()) results = run.RerunInFloat64(operands);
-  if (const auto* op = run.node.As<QuantizeLinear>(); op != nullptr && shadows_first && !results.empty()) {
-    // Nor may a later quantiser with the same range clip the shadow back.
-    const Tensor ideal = op->LossOf(operands, results[0]).ideal;
-    return {Overwritten(Convert(results[0], ElementType::kF64), Changed(run.operands[0], shadows[0]), ideal)};
-  }
   return results;
 }
 

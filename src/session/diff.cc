@@ -5,6 +5,8 @@
 
 #include "formats/arrays/conform.h"
 #include "ops/quantization.h"
+#include "passes/expand_quantized.h"
+#include "session/diff_layers.h"
 #include "session/diff_pairing.h"
 #include "tensor/strings.h"
 
@@ -65,6 +67,7 @@ class Comparer {
     pairing_ = PairTensors(subject_.session, subject_.inputs, references_, ports_);
     comparison_.unpaired = pairing_.unpaired;
     comparison_.noise = pairing_.noise;
+    comparison_.layers = RankLayers(*subject_.session.model().graph, pairing_);
     MeasurePlainRun();
     std::vector<Cause> causes = FindCauses();
     const Cause* culprit = FindSharedCulprit(causes);
@@ -211,7 +214,7 @@ class Comparer {
     const bool harms = shares_blame || (OutputsMayDiffer() && !cause.effect.harmed.empty());
     Finding finding{.kind = FindingKind::kMismatch,
                     .severity = harms ? Severity::kError : Severity::kNote,
-                    .origin = OriginOf(match.value)};
+                    .origin = OriginOf(match.product != nullptr && !against_dump() ? match.product->result() : match.value)};
     if (const Node* other = match.reference->node(); other != nullptr && finding.origin.source.empty()) {
       finding.origin.source = other->origins.front()->source;
     }
@@ -250,6 +253,8 @@ class Comparer {
   }
 
   std::string HelpFor(const Match& match, const Tensor& actual) const {
+    if (match.product != nullptr && !against_dump())
+      return "if that is too much, leave this layer in float, or give it more bits or finer scales";
     if (match.unpaired_before > 0) {
       return Format("the cause may also lie in the {} before it that could not be paired{}",
                     Counted(match.unpaired_before, "node"), against_dump() ? ": dump their results too" : "");
@@ -337,6 +342,11 @@ std::vector<Tensor> InputsForOther(const Model& first, const std::vector<Tensor>
 
 Comparison CompareModels(const Session& first, const Session& second, const std::vector<Tensor>& inputs,
                          double tolerance) {
+  // Only between its quantisers does a QLinearConv have a tensor that a float model has too.
+  if (std::optional<Model> expanded = WithQLinearExpanded(first.model()))
+    return CompareModels(Session(*std::move(expanded), {.threads = first.threads()}), second, inputs, tolerance);
+  if (std::optional<Model> expanded = WithQLinearExpanded(second.model()))
+    return CompareModels(first, Session(*std::move(expanded), {.threads = second.threads()}), inputs, tolerance);
   const Model& a = first.model();
   const Model& b = second.model();
   const std::vector<Tensor> second_inputs = InputsForOther(a, inputs, b);

@@ -58,12 +58,19 @@ Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
     return distance;
   }
   double peak = 0;
+  double squares = 0;
+  double squared_differences = 0;
   ForEachPair(expected, actual, [&](int64_t position, double a, double b) {
     if (std::isfinite(a) && !BothMask(a, b)) peak = std::max(peak, std::abs(a));
-    if (const double difference = Difference(a, b); difference > distance.error)
-      distance = {difference, position};
+    const double difference = Difference(a, b);
+    if (difference > distance.error) distance = {difference, position};
+    // A mask would drown the scores beside it, and a quantiser may clip it freely.
+    if (a <= kClampedMask && b < 0) return;
+    squares += std::isfinite(a) ? a * a : 0;
+    squared_differences += difference * difference;
   });
   if (peak > 0) distance.error /= peak;
+  distance.root_mean_square = std::sqrt(squared_differences / (squares > 0 && std::isfinite(squares) ? squares : 1));
   return distance;
 }
 

@@ -13,6 +13,7 @@ struct Distance {
   // that differ. Infinite if the sizes differ, or only one of two elements is finite.
   double error = 0;
   int64_t position = -1;  // Of the largest difference.
+  double root_mean_square = 0;  // Of the differences of floats, over that of the expected values.
 };
 
 Distance MeasureDistance(const Tensor& expected, const Tensor& actual);

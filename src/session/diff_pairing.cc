@@ -4,13 +4,16 @@
 #include <cmath>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "ops/activation.h"
 #include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/convolution.h"
 #include "ops/matmul.h"
 #include "ops/normalization.h"
-#include "ops/quantization.h"
+#include "ops/pooling.h"
+#include "ops/quantized_products.h"
 
 namespace tensorsan {
 namespace {
@@ -26,6 +29,10 @@ struct Lineage {
   bool spoiled = false;  // It differs from its reference, which could not take its place.
   int unpaired = 0;
   std::set<size_t> mismatches;  // Those since the last pair, by their place among the matches.
+
+  // A quantised product since the last pair, and the first model's products that it may stand for.
+  const Node* product = nullptr;
+  References::List layers;
 };
 
 bool SameSizes(Shape a, Shape b) {
@@ -79,6 +86,42 @@ bool MayClipAlike(const Node& a, const Node& b) {
          (Clips(b) && a.As<DequantizeLinear>() != nullptr);
 }
 
+// The nodes that read a tensor, also after a clip that a quantiser's range stands for.
+References::List ReadersPastClips(const Reference& read) {
+  References::List readers = read.source->readers;
+  for (const Reference* reader : read.source->readers) {
+    if (Clips(*reader->node())) readers.insert(readers.end(), reader->readers.begin(), reader->readers.end());
+  }
+  return readers;
+}
+
+// The first model's result for a node that only moves or picks codes.
+const Reference* MovedAlike(const Node& node, const Reference* read, const Tensor& result) {
+  const Flow flow = node.op().info().flow;
+  const bool moves = flow == Flow::kMove || flow == Flow::kView || node.As<MaxPool>() != nullptr;
+  if (!moves || read == nullptr || !IsFloat(read->tensor.element()) || !IsInteger(result.element()) ||
+      node.results().size() > 1) {
+    return nullptr;
+  }
+  for (const Reference* reader : ReadersPastClips(*read)) {
+    if (Identical(reader->node()->op(), node.op()) && reader->tensor.shape() == result.shape()) return reader;
+  }
+  return nullptr;
+}
+
+// Those that the quantiser has named it after come first.
+References::List ProductsOf(const Node& node, const Reference* read, const Tensor& result) {
+  References::List products;
+  for (const Reference* reader : read != nullptr ? read->source->readers : References::List()) {
+    if (reader->node()->IsOneOf<MatMul, Gemm, Conv>() && reader->tensor.shape() == result.shape())
+      products.push_back(reader);
+  }
+  std::ranges::stable_partition(products, [&](const Reference* product) {
+    return node.origins.front()->name.starts_with(product->node()->origins.front()->name);
+  });
+  return products;
+}
+
 class GuidedRun {
  public:
   // Values in `barred` are not paired.
@@ -101,9 +144,18 @@ class GuidedRun {
       const Value* value = node.result(i);
       if (node.As<Constant>() != nullptr && !outputs_.contains(value)) continue;
       Lineage lineage = Inherit(node, i);
-      if (std::optional<Match> match = Find(node, value, operands, results[i])) {
+      const Reference* read = operands.empty() ? nullptr : LineageOf(node.operand(0)).reference;
+      if (MultipliesCodes(node)) {
+        lineage.product = &node;
+        lineage.layers = ProductsOf(node, read, results[i]);
+      }
+      if (std::optional<Match> match = Find(node, value, operands, results[i], lineage)) {
         Judge(*std::move(match), operands, results[i], lineage);
-      } else if (!OnlyRecodes(node) && !value->type.contents) {
+      } else if (node.As<DynamicQuantizeLinear>() != nullptr) {
+        lineage.reference = i == 0 ? read : nullptr;
+      } else if (const Reference* moved = MovedAlike(node, read, results[i])) {
+        lineage.reference = moved;
+      } else if (!OnlyRecodes(node) && !value->type.contents && lineage.product == nullptr) {
         ++lineage.unpaired;
         ++pairing_.unpaired;
       }
@@ -128,6 +180,10 @@ class GuidedRun {
       lineage.spoiled |= from.spoiled;
       lineage.unpaired = std::max(lineage.unpaired, from.unpaired);
       lineage.mismatches.insert(from.mismatches.begin(), from.mismatches.end());
+      if (from.product != nullptr && node.IsOneOf<Cast, Mul, Add>()) {
+        lineage.product = from.product;
+        lineage.layers = from.layers;
+      }
     }
     if (OnlyRecodes(node)) lineage.reference = LineageOf(node.operand(0)).reference;
     return lineage;
@@ -146,7 +202,7 @@ class GuidedRun {
   }
 
   std::optional<Match> Find(const Node& node, const Value* value, const std::vector<Tensor>& operands,
-                            const Tensor& result) {
+                            const Tensor& result, const Lineage& lineage) {
     if (const auto output = outputs_.find(value); output != outputs_.end()) {
       const bool named = std::ranges::count(references_.Named(value->name), output->second) > 0;
       return Measure(value, output->second, named ? PairedBy::kName : PairedBy::kPosition, result);
@@ -156,7 +212,7 @@ class GuidedRun {
 
     std::optional<Match> best;
     double best_score = INFINITY;
-    for (const auto& [reference, way] : Candidates(node, value, result)) {
+    for (const auto& [reference, way] : Candidates(node, value, result, lineage)) {
       Match match = Measure(value, reference, way, result);
       if (match.distance.error <= NoiseFor(result)) return match;
       const double score = std::min(match.distance.error, 1.0) +
@@ -172,7 +228,7 @@ class GuidedRun {
   }
 
   std::vector<std::pair<const Reference*, PairedBy>> Candidates(const Node& node, const Value* value,
-                                                                const Tensor& result) {
+                                                                const Tensor& result, const Lineage& lineage) {
     std::vector<std::pair<const Reference*, PairedBy>> candidates;
     const auto offer = [&](const Reference* reference, PairedBy way) {
       const bool is_new =
@@ -183,6 +239,12 @@ class GuidedRun {
       if (!StraddleAClip(*reference, *value)) offer(reference, PairedBy::kName);
     }
     const bool has_namesake = !candidates.empty();
+    // Sums of codes are the product once they are scaled, or once its bias is added too.
+    for (const Reference* layer : has_namesake ? References::List() : lineage.layers) {
+      const bool has_bias = layer->operands.size() > 2 && lineage.product->operand(5) == nullptr;
+      const bool is_whole = has_bias ? node.As<Add>() != nullptr : node.IsOneOf<Mul, MatMulNBits>();
+      if (is_whole && !taken_.contains(layer)) offer(layer, PairedBy::kStructure);
+    }
 
     const size_t position = std::ranges::find(node.results(), value) - node.results().begin();
     const auto is_counterpart = [&](const Reference* reference) {
@@ -253,6 +315,10 @@ class GuidedRun {
     const Node& node = *match.value->producer();
     const Node* other = reference.node();
     if (other == nullptr || OnlyRecodes(node) || !node.regions().empty()) return true;
+    if (match.product != nullptr && !MultipliesCodes(*other)) {
+      match.change = "it is quantised";
+      return true;
+    }
     if (other->op().name() != node.op().name()) {
       match.change = Format("the first model has {} here", other->op().name());
       return true;
@@ -279,6 +345,9 @@ class GuidedRun {
   void Judge(Match match, const std::vector<Tensor>& operands, Tensor& result, Lineage& lineage) {
     const Tensor& expected = match.reference->tensor;
     const bool differs = match.distance.error > NoiseFor(result);
+    match.product = std::exchange(lineage.product, nullptr);
+    const References::List layers = std::exchange(lineage.layers, {});
+    if (!layers.empty() && std::ranges::count(layers, match.reference) == 0) match.layer = layers.front();
     // A likeness of values may be chance, so it changes nothing.
     Tensor replacement = result;
     if (match.paired_by != PairedBy::kValue && SameSizes(expected.shape(), result.shape())) {

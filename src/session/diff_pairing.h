@@ -17,6 +17,10 @@ struct Match {
   Distance distance;
   bool mismatch = false;
 
+  // If it is the first pair after a quantised product: that node, and the reference of what it stands for.
+  const Node* product = nullptr;
+  const Reference* layer = nullptr;
+
   // Only for a mismatch.
   Tensor computed;
   int unpaired_before = 0;            // Nodes since the last pair, which may be the true cause.

@@ -5,7 +5,7 @@
 
 #include "ops/cast.h"
 #include "ops/control_flow.h"
-#include "ops/quantization.h"
+#include "ops/quantized_products.h"
 #include "ops/views.h"
 #include "session/diff_distance.h"
 
@@ -55,6 +55,8 @@ bool OnlyRecodes(const Node& node) {
   return node.IsOneOf<Cast, CastLike>() && IsFloat(node.operand(0)->type.element) &&
          IsFloat(node.result()->type.element);
 }
+
+bool MultipliesCodes(const Node& node) { return node.IsOneOf<MatMulInteger, ConvInteger, MatMulNBits>(); }
 
 References::References(const Session& session, const std::vector<Tensor>& inputs) {
   const Model& model = session.model();

@@ -35,6 +35,9 @@ class FlatView {
 // Whether a node hands its operand on in another number format, as those do that converters insert.
 bool OnlyRecodes(const Node& node);
 
+// Whether it is a product of integers or with 4-bit weights, in the place of a MatMul, a Gemm or a Conv.
+bool MultipliesCodes(const Node& node);
+
 // A tensor of the first model, or of a dump.
 struct Reference {
   std::string name;

@@ -11,6 +11,7 @@
 #include "ops/draw_scope.h"
 #include "runtime/self_check.h"
 #include "sanitize/checker.h"
+#include "session/chosen_isa.h"
 #include "tensor/cache.h"
 #include "tensor/strings.h"
 
@@ -70,6 +71,8 @@ Outcome WithOwnStrings(Outcome outcome) {
   return outcome;
 }
 
+}  // namespace
+
 kernels::Isa ChosenIsa() {
   const std::span<const kernels::Isa> available = kernels::AvailableIsas();
   const char* wanted = std::getenv("TENSORSAN_ISA");
@@ -81,8 +84,6 @@ kernels::Isa ChosenIsa() {
       ErrorKind::kInvalid, Format("TENSORSAN_ISA is {}, which this CPU does not run", Quoted(wanted)),
       Format("choose among {}", Join(available, ", ", [](kernels::Isa isa) { return kernels::Name(isa); })));
 }
-
-}  // namespace
 
 class Session::State {
  public:

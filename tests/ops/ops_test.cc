@@ -222,6 +222,7 @@ class Generator {
         {"Einsum", {{"equation", "...a,a...->..."}}},
         {"GroupNormalization", {{"num_groups", int64_t{2}}}},
         {"LRN", {{"size", int64_t{2}}}},
+        {"MatMulNBits", {{"K", int64_t{2}}, {"N", int64_t{1}}, {"block_size", int64_t{16}}}},
         {"RandomNormal", {{"shape", Shape{2, 3}}}},
         {"RandomUniform", {{"shape", Shape{2, 3}}}},
         {"SpaceToDepth", {{"blocksize", int64_t{2}}}},

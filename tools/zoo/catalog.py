@@ -16,10 +16,10 @@ from tools.zoo.sources import (
 )
 
 _RAPIDOCR = "rapidocr-onnxruntime==1.4.4"
-_MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM = "Xenova/all-MiniLM-L6-v2"
 _DISTILGPT2 = "distilbert/distilgpt2"
 _BERT = "google-bert/bert-base-uncased"
-_SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _PIPER = "rhasspy/piper-voices"
 _VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
@@ -77,9 +77,9 @@ _ALL = (
     Model(
         "minilm",
         HubFile(
-            _MINILM, "onnx/model.onnx", "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"
+            MINILM, "onnx/model.onnx", "759c3cd2b7fe7e93933ad23c4c9181b7396442a2ed746ec7c1d46192c469c46e"
         ),
-        partial(inputs.encoder_text, _MINILM),
+        partial(inputs.encoder_text, MINILM),
         {"small": (1, 7), "medium": (3, 45), "large": (2, 256), "bench": (1, 128)},
         heavy=True,
     ),
@@ -134,8 +134,8 @@ _ALL = (
     ),
     Model(
         "smollm2",
-        CachedDecoder(_SMOLLM2, dynamo=True),
-        partial(inputs.decoder_step, _SMOLLM2),
+        CachedDecoder(SMOLLM2, dynamo=True),
+        partial(inputs.decoder_step, SMOLLM2),
         {"small": (1, 0, 9), "medium": (3, 20, 1), "large": (2, 150, 33), "bench": (1, 127, 1)},
         heavy=True,
     ),

@@ -5,6 +5,8 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +18,16 @@ def _write_verified(path: Path, content: bytes, sha256: str, origin: str) -> Non
     path.write_bytes(content)
 
 
+@contextmanager
+def downloaded_wheel(requirement: str) -> Iterator[zipfile.ZipFile]:
+    with tempfile.TemporaryDirectory() as folder:
+        pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
+        if subprocess.run([*pip, "--ignore-requires-python", "-d", folder, requirement]).returncode:
+            raise OSError(f"pip could not download {requirement}; check the connection")
+        with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
+            yield wheel
+
+
 @dataclass(frozen=True)
 class WheelFile:
     """A file inside a wheel on PyPI, which is downloaded but never installed."""
@@ -25,12 +37,8 @@ class WheelFile:
     sha256: str
 
     def write(self, path: Path) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-            if subprocess.run([*pip, "--ignore-requires-python", "-d", folder, self.requirement]).returncode:
-                raise OSError(f"pip could not download {self.requirement}; check the connection")
-            with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-                _write_verified(path, wheel.read(self.member), self.sha256, self.member)
+        with downloaded_wheel(self.requirement) as wheel:
+            _write_verified(path, wheel.read(self.member), self.sha256, self.member)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "base/function_ref.h"
+#include "formats/onnx/contrib.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/scope.h"
@@ -11,6 +12,7 @@
 #include "formats/unique_names.h"
 #include "ir/builder.h"
 #include "ops/control_flow.h"
+#include "ops/quantization.h"
 #include "ops/random.h"
 #include "tensor/strings.h"
 
@@ -138,6 +140,22 @@ size_t CopiedBytes(const NodeProto& node, const BoundAttributes& attributes, con
   return bytes + node.attributes.size();
 }
 
+// To anything else, such as a quantiser's range, 8 bits would mean something other than 4.
+void RequireOnlyDequantized(const Value& value, const std::string& weight) {
+  for (const auto& [user, operand] : value.uses()) {
+    if (user->As<DequantizeLinear>() != nullptr && operand != 1) continue;
+    size_t region = user->regions().size();
+    while (region > 0 && operand < user->FirstCapture(region - 1)) --region;
+    if (region == 0) {
+      throw Error(ErrorKind::kUnsupported,
+                  Format("weight {}: int4 and uint4 are supported only for DequantizeLinear, not for {}",
+                         Quoted(weight), user->op() ? Describe(*user) : "an output"),
+                  "quantise activations to 8 bits or more");
+    }
+    RequireOnlyDequantized(*user->region(region - 1).captures()[operand - user->FirstCapture(region - 1)], weight);
+  }
+}
+
 class Importer {
  public:
   Importer(const ModelProto& proto, const Functions& functions, TensorReader& tensors)
@@ -165,6 +183,7 @@ class Importer {
     }
     ImportNodes(main, place);
     model.graph->SetOutputs(FindOutputs(main, place));
+    for (const Value* weight : widened_) RequireOnlyDequantized(*weight, weight->name);
     for (const ValueInfoProto& output : main.outputs) {
       const ElementType element = ElementTypeNumbered(output.element).value_or(ElementType::kUnknown);
       model.outputs.push_back({std::string(output.name), {element, output.shape}});
@@ -190,8 +209,12 @@ class Importer {
     return tensor;
   }
 
-  Tensor ReadWeight(const TensorRef& weight) {
+  Tensor ReadWeight(const TensorRef& weight, bool widens = false) {
     try {
+      if (widens) {
+        Tensor& tensor = decoded_[weight.message.data()];
+        return tensor ? tensor : tensor = tensors_.ReadWidened(weight.message);
+      }
       return ReadTensor(weight.message, weight.sparse);
     } catch (const Error& error) {
       throw error.Within(Format("weight {}", Quoted(weight.name)));
@@ -201,8 +224,10 @@ class Importer {
   void ImportWeight(const TensorRef& weight, const Place& place) {
     Charge(place, sizeof(Node) + sizeof(Value) + 2 * weight.name.size());
     const Origin origin{.kind = Origin::Kind::kWeight, .name = std::string(weight.name)};
+    const bool widens = !weight.sparse && HasFourBits(weight.message);
     Value* value =
-        Builder(place.region.graph(), {std::make_shared<Origin>(origin)}).MakeConstant(ReadWeight(weight));
+        Builder(place.region.graph(), {std::make_shared<Origin>(origin)}).MakeConstant(ReadWeight(weight, widens));
+    if (widens) widened_.push_back(value);
     value->name = weight.name;
     place.Define(weight.name, value);
   }
@@ -262,9 +287,9 @@ class Importer {
     }
   }
 
-  AttributeValue ValueOf(const BoundAttribute& attribute) {
+  AttributeValue ValueOf(const NodeProto& node, const BoundAttribute& attribute) {
     // Our passes add these to standard operators.
-    if (attribute.name == "channels_last" || attribute.name == "transpose_b" ||
+    if ((attribute.name == "channels_last" && !IsContrib(node.op)) || attribute.name == "transpose_b" ||
         attribute.name == kStreamAttribute) {
       Fail(ErrorKind::kUnsupported, "the attribute {} is not known", Quoted(attribute.name));
     }
@@ -294,8 +319,9 @@ class Importer {
     }
     Draft draft{node.op.name, {}, std::move(operands), ResultCount(node)};
     for (const BoundAttribute& attribute : attributes) {
-      draft.attributes.push_back({std::string(attribute.name), ValueOf(attribute)});
+      draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
     }
+    if (IsContrib(node.op)) return BuildContrib(builder, std::move(draft));
     if (draft.op == "Constant") draft.attributes = {{"value", ConstantValue(draft.attributes)}};
     if (const OpDefinition* definition = FindOp(draft.op); definition != nullptr && definition->info->draws) {
       const std::string name =
@@ -397,6 +423,7 @@ class Importer {
   TensorReader& tensors_;
   std::unordered_map<const char*, Tensor> decoded_;
   std::unordered_map<const GraphProto*, std::vector<Location>> locations_;
+  Values widened_;
   UniqueNames stream_names_;
   int64_t node_count_ = 0;
   size_t inlined_bytes_ = 0;

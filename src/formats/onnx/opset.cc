@@ -74,14 +74,22 @@ bool IsAlongLastAxis(const Node& node) {
   return attributes.empty() || (data.shape && std::get<int64_t>(attributes[0].value) == data.rank() - 1);
 }
 
+bool HasSeveralScales(const Node& node) {
+  const std::optional<Shape> shape = node.operand(1)->type.StaticShape();
+  return shape && ElementCount(*shape) > 1;
+}
+
 bool OnlyInfers(const Node& node) { return !node.As<BatchNormalization>()->training_mode; }
 
 using enum ElementType;
 
 constexpr auto kNeeds = std::to_array<Need>({
+    {11, "DynamicQuantizeLinear"},
     {12, "Celu Einsum GreaterOrEqual LessOrEqual"},
     {13, "ReduceSum Split Squeeze Unsqueeze", "", HasOperand<1>, HasKnownList},
     {13, "ReduceSum", "", MayReduceNothing, ListsAxes},
+    {13, "DequantizeLinear QuantizeLinear", "axis"},
+    {13, "DequantizeLinear QuantizeLinear", "", HasSeveralScales},
     {13, "Hardmax LogSoftmax Softmax", "", nullptr, IsAlongLastAxis},
     {14, "BatchNormalization", "", nullptr, OnlyInfers},
     {14, "HardSwish Trilu"},
@@ -129,6 +137,7 @@ constexpr auto kNeeds = std::to_array<Need>({
     {20, "IsInf", "", Touches<kF16>},
     {20, "ReduceMax ReduceMin", "", Touches<kBool>},
     {21, "DequantizeLinear QuantizeLinear", "", Touches<kI16, kU16>},
+    {21, "QLinearMatMul", "", Touches<kF16, kBF16>},
     {23, "QuantizeLinear", "", TypesDiffer<0, 1>},
     {27, "Range", "", Touches<kF16>},
     {28, "BitShift", "", Touches<kI8, kI16, kI32, kI64>},

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "formats/onnx/contrib.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/upgrade.h"
 #include "ops/registry.h"
@@ -10,7 +11,8 @@ namespace tensorsan::onnx {
 namespace {
 
 bool IsImplemented(const OperatorId& op) {
-  const OpDefinition* definition = op.domain.empty() ? FindOp(NewestName(op.name)) : nullptr;
+  if (op.domain != DomainOf(op.name)) return IsContrib(op);
+  const OpDefinition* definition = FindOp(NewestName(op.name));
   return definition != nullptr && definition->standard;
 }
 

@@ -17,6 +17,9 @@ namespace {
 // A few bytes of sparse tensors can ask for any amount of memory.
 constexpr int64_t kMaxExpandedBytes = int64_t{1} << 30;
 
+constexpr int64_t kUint4 = 21;
+constexpr int64_t kInt4 = 22;
+
 struct TensorFields {
   Shape shape;
   int64_t data_type = 0;
@@ -124,6 +127,20 @@ Tensor ReadStrings(const TensorFields& fields) {
   return MakeStrings(fields.shape, fields.strings);
 }
 
+Tensor Decode(const TensorFields& fields, ElementType element, const std::shared_ptr<const MappedFile>& file,
+              ExternalFiles& external) {
+  const int64_t bytes = StoredByteSize(element, fields.shape);
+  if (element == ElementType::kString) return ReadStrings(fields);
+  if (fields.external) return WithCanonicalBools(MapExternal(fields, element, bytes, external));
+  if (fields.raw && !fields.raw->empty()) {
+    RequireAmount(std::ssize(*fields.raw), bytes, "byte", element, fields.shape);
+    return WithCanonicalBools(Tensor::Map(element, fields.shape, file, *fields.raw));
+  }
+  if (element == ElementType::kF32) return JoinPieces(fields.floats, element, fields.shape, file);
+  if (element == ElementType::kF64) return JoinPieces(fields.doubles, element, fields.shape, file);
+  return NarrowIntegers(fields.integers, element, fields.shape);
+}
+
 // `indices` holds either flat positions or rows of coordinates.
 int64_t SparsePosition(const Tensor& indices, int64_t entry, const Tensor& dense) {
   const auto checked = [](int64_t index, int64_t extent) {
@@ -169,19 +186,33 @@ ElementType ElementTypeOf(int64_t data_type) {
   Fail(ErrorKind::kInvalid, "it has the unknown element type {}", data_type);
 }
 
+bool HasFourBits(std::string_view message) {
+  int64_t data_type = 0;
+  ForEachField(message, [&](const Field& field) {
+    if (field.number() == 2) data_type = field.Integer();
+  });
+  return data_type == kUint4 || data_type == kInt4;
+}
+
 Tensor TensorReader::Read(std::string_view message) {
   const TensorFields fields = ParseFields(message);
-  const ElementType element = ElementTypeOf(fields.data_type);
-  const int64_t bytes = StoredByteSize(element, fields.shape);
-  if (element == ElementType::kString) return ReadStrings(fields);
-  if (fields.external) return WithCanonicalBools(MapExternal(fields, element, bytes, external_));
-  if (fields.raw && !fields.raw->empty()) {
-    RequireAmount(std::ssize(*fields.raw), bytes, "byte", element, fields.shape);
-    return WithCanonicalBools(Tensor::Map(element, fields.shape, file_, *fields.raw));
-  }
-  if (element == ElementType::kF32) return JoinPieces(fields.floats, element, fields.shape, file_);
-  if (element == ElementType::kF64) return JoinPieces(fields.doubles, element, fields.shape, file_);
-  return NarrowIntegers(fields.integers, element, fields.shape);
+  return Decode(fields, ElementTypeOf(fields.data_type), file_, external_);
+}
+
+// Two elements share a byte, and the first has its lower half.
+Tensor TensorReader::ReadWidened(std::string_view message) {
+  TensorFields fields = ParseFields(message);
+  const Shape shape = fields.shape;
+  fields.shape = {CeilDivide(StoredByteSize(ElementType::kU8, shape), 2)};
+  const Tensor packed = Decode(fields, ElementType::kU8, file_, external_);
+  const int sign = fields.data_type == kInt4 ? 8 : 0;
+  Tensor tensor = Tensor::Uninitialized(sign != 0 ? ElementType::kI8 : ElementType::kU8, shape);
+  const std::span<const uint8_t> pairs = packed.values<uint8_t>();
+  std::byte* const out = tensor.mutable_data();
+  for (int64_t i = 0; i < tensor.size(); ++i)
+    out[i] = static_cast<std::byte>(((pairs[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
+  packed.ReleasePages();
+  return tensor;
 }
 
 Tensor TensorReader::ReadSparse(std::string_view message) {

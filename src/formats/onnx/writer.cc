@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/onnx/contrib.h"
 #include "formats/onnx/downgrade.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/message.h"
@@ -91,6 +92,7 @@ class Encoder {
     if (notes.version != 0) message.Integer(5, notes.version);
     if (!notes.description.empty()) message.Text(6, ValidText(notes.description));
     message.Nest(7, EncodeMainGraph()).Nest(8, Message().Text(1, "").Integer(2, opset_));
+    if (uses_contrib_) message.Nest(8, Message().Text(1, kContribDomain).Integer(2, 1));
     for (const auto& [key, value] : notes.metadata) message.Nest(14, Pair(ValidText(key), ValidText(value)));
     return message;
   }
@@ -241,6 +243,10 @@ class Encoder {
     }
     for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
     message.Text(3, name).Text(4, node.op().name());
+    if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
+      message.Text(7, domain);
+      uses_contrib_ = true;
+    }
     for (const Attribute& attribute : spelled.attributes) message.Nest(5, EncodeAttribute(attribute));
     for (size_t i = 0; i < node.regions().size(); ++i) {
       const std::string_view role = node.As<Loop>() != nullptr ? "body"
@@ -314,6 +320,7 @@ class Encoder {
   const OnnxWriteOptions& options_;
   std::string data_file_;
   int64_t opset_;
+  bool uses_contrib_ = false;
   std::string empty_name_;
   std::vector<std::string_view> data_;
   int64_t data_bytes_ = 0;

@@ -1,0 +1,133 @@
+#include "precision/quantize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "passes/passes.h"
+#include "precision/quantize_plan.h"
+#include "precision/quantize_weights.h"
+
+namespace tensorsan {
+namespace {
+
+// Calls `see` with each activation's index and tensor, whenever a sample reaches it.
+void Watch(const QuantizationPlan& plan, Calibrate calibrate, std::string_view activity,
+           FunctionRef<void(size_t, const Tensor&)> see) {
+  std::unordered_map<const Node*, std::vector<size_t>> watched;
+  for (size_t i = 0; i < plan.activations.size(); ++i) watched[plan.activations[i].witness].push_back(i);
+  if (watched.empty()) return;
+  calibrate(activity, [&](const Node& node, int /*depth*/, const std::vector<Tensor>& operands,
+                          std::vector<Tensor>& results) {
+    const auto entry = watched.find(&node);
+    if (entry == watched.end()) return;
+    for (const size_t index : entry->second) {
+      const std::optional<size_t> operand = plan.activations[index].operand;
+      see(index, operand ? operands[*operand] : results[0]);
+    }
+  });
+}
+
+// Only matrix products have their channels last, and only they are smoothed.
+void Smooth(QuantizationPlan& plan) {
+  std::vector<std::vector<const Site*>> readers(plan.activations.size());
+  for (const Site& site : plan.sites) {
+    if (site.kind == Site::Kind::kProduct) readers[site.inputs[0]].push_back(&site);
+  }
+  for (size_t i = 0; i < readers.size(); ++i) {
+    Activation& activation = plan.activations[i];
+    if (activation.axis == -1) activation.factors = SmoothingFactors(activation.statistics, readers[i]);
+  }
+}
+
+void ChooseScales(QuantizationPlan& plan, Calibrate calibrate) {
+  std::vector<Activation>& activations = plan.activations;
+  std::vector<Histogram> histograms;
+  for (const Activation& activation : activations)
+    histograms.emplace_back(activation.statistics.Range(activation.factors));
+  if (plan.options.calibration != Calibration::kMinMax) {
+    Watch(plan, calibrate, "calibrating: histograms", [&](size_t i, const Tensor& tensor) {
+      histograms[i].Add(tensor, activations[i].axis, activations[i].factors);
+    });
+  }
+  for (size_t i = 0; i < activations.size(); ++i) {
+    const std::optional<size_t> leader = activations[i].leader;
+    activations[i].scale =
+        leader ? activations[*leader].scale : ByteScale::Spanning(histograms[i].Choose(plan.options.calibration));
+  }
+}
+
+std::vector<size_t> ActivationsOf(const Site& site) {
+  std::vector<size_t> all = site.inputs;
+  if (site.result) all.push_back(*site.result);
+  return all;
+}
+
+// Speaks of the tensor whose steps are the coarsest beside its usual size.
+std::string WeaknessOf(const Site& site, const QuantizationPlan& plan) {
+  std::string weakness;
+  if (plan.options.scheme == Scheme::kInt4Weights) return weakness;
+  double worst = 0;
+  for (const size_t index : ActivationsOf(site)) {
+    const Activation& activation = plan.activations[index];
+    const double usual = activation.statistics.RootMeanSquare();
+    const ValueRange range = activation.statistics.Range();
+    const double peak = std::max(-range.low, range.high);
+    if (usual == 0 || peak / usual <= worst) continue;
+    worst = peak / usual;
+    weakness = Format("its {} reaches {:.3g} in calibration, {:.0f} times its root mean square",
+                      index == site.result ? "result" : "input", peak, worst);
+  }
+  return weakness;
+}
+
+}  // namespace
+
+Quantizer::Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate,
+                     kernels::Workers& workers)
+    : model_(model), plan_(std::make_unique<QuantizationPlan>(FindSites(*model.graph, options))) {
+  QuantizationPlan& plan = *plan_;
+  Watch(plan, calibrate, "calibrating: ranges", [&](size_t i, const Tensor& tensor) {
+    plan.activations[i].statistics.Add(tensor, plan.activations[i].axis);
+  });
+  if (options.scheme != Scheme::kInt4Weights) Smooth(plan);
+  const bool is_static = options.scheme == Scheme::kStaticInt8;
+  if (is_static) ChooseScales(plan, calibrate);
+
+  const auto is_unseen = [&](size_t index) { return plan.activations[index].statistics.channels() == 0; };
+  for (Site& site : std::exchange(plan.sites, {})) {
+    const QuantizeCandidate candidate{site.node, WeaknessOf(site, plan)};
+    if (is_static && std::ranges::any_of(ActivationsOf(site), is_unseen)) {
+      unreached_.push_back(candidate);
+      continue;
+    }
+    RoundWeights(site, plan, workers);
+    candidates_.push_back(candidate);
+    plan.sites.push_back(std::move(site));
+  }
+}
+
+Quantizer::~Quantizer() = default;
+
+Model Quantizer::Quantize(const Selection& selection) const {
+  Model copy{model_.path,    model_.format,         model_.producer, model_.inputs,
+             model_.outputs, model_.graph->Clone(), model_.notes};
+  RewriteSites(*copy.graph, *plan_, selection);
+  RemoveDeadCode(*copy.graph);
+  MergeDuplicatesForFile(*copy.graph);  // Weights that layers shared are shared again.
+  return copy;
+}
+
+int64_t Quantizer::NarrowWeights(const Selection& selection) const {
+  std::unordered_map<const std::byte*, int64_t> sizes;
+  for (size_t i = 0; i < selection.size(); ++i) {
+    const Tensor& weights = plan_->sites[i].weights;
+    const auto entry = sizes.emplace(weights.stored_data(), weights.size()).first;
+    if (!selection[i]) entry->second = 0;
+  }
+  int64_t total = 0;
+  for (const auto& [data, size] : sizes) total += size;
+  return total;
+}
+
+}  // namespace tensorsan

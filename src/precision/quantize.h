@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "ir/model.h"
+#include "kernels/kernel.h"
+#include "precision/calibration.h"
+#include "precision/guard.h"
+#include "sanitize/observer.h"
+
+// Turns float32 weights, and the products that read them, into integers: see docs/precision.md.
+namespace tensorsan {
+
+enum class Scheme { kStaticInt8, kDynamicInt8, kInt4Weights };
+
+struct QuantizeOptions {
+  Scheme scheme = Scheme::kStaticInt8;
+  Calibration calibration = Calibration::kMinMax;
+  int64_t block_size = 32;  // Of int4 weights: a power of two from 16 up.
+};
+
+// Runs the model on each calibration sample, of which there may be none.
+using Calibrate = FunctionRef<void(std::string_view activity, const Observer&)>;
+
+struct QuantizeCandidate {
+  const Node* node = nullptr;
+  std::string weakness;  // What rounding does to its operands, safe to print. It may be empty.
+};
+
+struct QuantizationPlan;
+
+class Quantizer {
+ public:
+  // Calibrates, and rounds every weight. The model should be simplified, and must outlive this.
+  Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate,
+            kernels::Workers& workers);
+  ~Quantizer();
+
+  const std::vector<QuantizeCandidate>& candidates() const { return candidates_; }  // In the graph's order.
+
+  // The nodes that need a calibrated scale, and that no sample reached.
+  const std::vector<QuantizeCandidate>& unreached() const { return unreached_; }
+
+  Model Quantize(const Selection& selection) const;
+
+  // The elements of the constants that only selected nodes read.
+  int64_t NarrowWeights(const Selection& selection) const;
+
+ private:
+  const Model& model_;
+  std::unique_ptr<QuantizationPlan> plan_;
+  std::vector<QuantizeCandidate> candidates_;
+  std::vector<QuantizeCandidate> unreached_;
+};
+
+}  // namespace tensorsan

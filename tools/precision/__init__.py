@@ -1,0 +1,1 @@
+"""Compares converted models with those of other converters: see docs/precision.md."""
