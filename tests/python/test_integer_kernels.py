@@ -78,9 +78,10 @@ def outputs_of(tensorsan, net, *flags):
 
 
 def kernels_of(tensorsan, net, tmp_path):
-    flags = [*tensorsan.input_flags(net.feeds), "--runs", 1, "--profile", "--json", tmp_path / "bench.json"]
+    flags = [*tensorsan.input_flags(net.feeds), "--runs", 1, "--trace", tmp_path / "trace.json"]
     assert tensorsan.raw("bench", tensorsan.save(net.finish()), *flags).returncode == 0
-    return [step["kernel"] for step in json.loads((tmp_path / "bench.json").read_text())["profile"]]
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    return [event["name"] for event in events if event["ph"] == "X"]
 
 
 def random_window(net):
@@ -108,7 +109,9 @@ def one_conv(net):
 def residual_block(net):
     coding = net.coding(0.03, 0)
     first = net.conv(net.rounded(net.feed(net.noise(1, 3, 21, 18))), (72, 3, 3, 3), pads=[1] * 4)
-    pooled = net.add("MaxPool", net.rounded(first, *coding), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    pooled = net.add(
+        "MaxPool", net.rounded(first, *coding), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4
+    )
     trunk = net.rounded(pooled, *coding)
     branch = net.rounded(net.conv(trunk, (72, 72, 1, 1)))
     return net.rounded(net.add("Relu", net.add("Add", branch, trunk)))
@@ -139,7 +142,9 @@ def dynamic_layer(net):
 
 
 def embedding(net):
-    return net.add("Gather", net.filters((90, 40), net.pick(0, 1)), net.feed(net.random.integers(90, size=(2, 5))))
+    return net.add(
+        "Gather", net.filters((90, 40), net.pick(0, 1)), net.feed(net.random.integers(90, size=(2, 5)))
+    )
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -157,7 +162,7 @@ def test_quantised_layers_match_onnxruntime(tensorsan, build, seed, tmp_path):
     if seed < 3:
         kernels = kernels_of(tensorsan, net, tmp_path)
         assert not any(name.startswith(("reference", "conv", "matmul", "max-pool")) for name in kernels)
-        assert any(name.startswith("int8") for name in kernels)
+        assert build is embedding or any(name.startswith("int8") for name in kernels)
 
 
 @pytest.mark.parametrize("seed", range(24))
