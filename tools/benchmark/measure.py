@@ -1,5 +1,7 @@
 """Times the engines on one job in interleaved rounds, and compares their outputs."""
 
+import contextlib
+import mmap
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +10,7 @@ from tools.benchmark.engines import ORACLE, Engine, EngineError, Job, Timing
 from tools.outputs import mismatches
 
 _TURN_MS = 500
+_WARM_BYTES = 1 << 30
 
 
 @dataclass
@@ -32,6 +35,17 @@ class Result:
         )
 
 
+def warm_memory() -> None:
+    """Some virtual machines hand idle pages back to their host, and a first touch then takes 80 times as long.
+
+    Without this, an engine's load time would depend on how much the process before it had just freed.
+    """
+    with mmap.mmap(-1, _WARM_BYTES, mmap.MAP_PRIVATE) as pages:
+        with contextlib.suppress(OSError):  # A kernel may lack huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+        pages[:: mmap.PAGESIZE] = bytes(_WARM_BYTES // mmap.PAGESIZE)
+
+
 def measure(job: Job, engines: Sequence[Engine], rounds: int, runs: int | None) -> Result:
     pilot, expected = ORACLE.time_with_outputs(job, 1)  # This also brings the files into the page cache.
     result = Result(job.name, job.threads, runs or min(max(round(_TURN_MS / pilot.min_ms), 4), 2000))
@@ -40,6 +54,7 @@ def measure(job: Job, engines: Sequence[Engine], rounds: int, runs: int | None) 
         for engine in [*engines[first:], *engines[:first]]:
             if engine.name in result.failures:
                 continue
+            warm_memory()
             try:
                 if turn > 0:
                     result.rounds[engine.name].append(engine.time(job, result.runs))
