@@ -23,19 +23,20 @@ TEST(OnnxReader, GivesAValidGraphWithOneOriginForEachNode) {
   }
 }
 
-TEST(OnnxReader, CopiesOnlyMisalignedWeights) {
+TEST(OnnxReader, LeavesWeightsMappedAndAlignsThemOnUse) {
   const auto file = MappedFile::Open(kExample);
   const Model model = ReadOnnxModel(file, kExample);
   int mapped = 0;
   for (const Node* node : model.graph->nodes()) {
     const auto* constant = node->As<Constant>();
     if (constant == nullptr || constant->value.size() < 64) continue;
-    const std::string_view bytes = constant->value.bytes();
-    const size_t offset = file->bytes().find(bytes);
+    const Tensor& value = constant->value;
+    const size_t offset = file->bytes().find(value.bytes());
     ASSERT_NE(offset, std::string_view::npos);
-    const bool in_place = bytes.data() == file->bytes().data() + offset;
-    EXPECT_EQ(in_place, offset % ByteWidth(constant->value.element()) == 0) << node->result()->name;
-    mapped += in_place ? 1 : 0;
+    const void* in_file = file->bytes().data() + offset;
+    EXPECT_EQ(value.stored_data(), in_file) << node->result()->name;
+    EXPECT_EQ(value.data() == in_file, offset % ByteWidth(value.element()) == 0) << node->result()->name;
+    ++mapped;
   }
   EXPECT_GT(mapped, 0);
 }

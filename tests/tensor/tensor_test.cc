@@ -67,17 +67,19 @@ std::vector<ElementType> AllTypes() {
 }
 
 TEST(ElementType, IsFoundByNameAndNumber) {
-  EXPECT_EQ(AllTypes().size(), 13);
+  EXPECT_EQ(AllTypes().size(), 14);
   for (const ElementType type : AllTypes()) EXPECT_EQ(ElementTypeNamed(Name(type)), type);
   EXPECT_FALSE(ElementTypeNamed(""));
   EXPECT_FALSE(ElementTypeNamed("float"));
 }
 
-TEST(Convert, KeepsSmallIntegersBetweenAnyTwoTypes) {
+TEST(Convert, KeepsSmallIntegersBetweenAnyTwoNumberTypes) {
   std::mt19937 random(1);
   std::vector<int64_t> values(777);
-  for (const ElementType from : AllTypes()) {
-    for (const ElementType to : AllTypes()) {
+  std::vector<ElementType> numbers = AllTypes();
+  std::erase(numbers, kString);
+  for (const ElementType from : numbers) {
+    for (const ElementType to : numbers) {
       for (int64_t& value : values)
         value = static_cast<int64_t>(random() % (from == kBool || to == kBool ? 2 : 128));
       EXPECT_EQ(Convert(Convert(Tensor::Vector(values), from), to).Integers(), values)

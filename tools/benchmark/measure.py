@@ -36,7 +36,7 @@ class Result:
 
 
 def warm_memory() -> None:
-    """Some virtual machines hand idle pages back to their host, and a first touch then takes 80 times as long.
+    """Some virtual machines hand idle pages back to their host, which makes a first touch very slow.
 
     Without this, an engine's load time would depend on how much the process before it had just freed.
     """
