@@ -8,7 +8,8 @@ namespace {
 
 SampleSource SamplesOf(const Model& model, const Arguments& arguments, Console& console) {
   if (!arguments.inputs.empty()) {
-    return {{Join(arguments.inputs)}, [inputs = ReadInputs(model, arguments.inputs)](size_t) { return inputs; }};
+    return {{Join(arguments.inputs)},
+            [inputs = ReadInputs(model, arguments.inputs)](size_t) { return inputs; }};
   }
   if (arguments.data.empty()) return {};
   std::vector<std::string> skipped;
@@ -36,7 +37,8 @@ ExitStatus ConvertCommand(const Arguments& arguments, Console& console) {
   if (result.generated)
     console.Note("no -i or --data was given, so seeded inputs were generated; real ones may need more range");
   if (!result.held_out)
-    console.Note("one sample leaves none to hold out, so other inputs may err far more: give more with --data");
+    console.Note(
+        "one sample leaves none to hold out, so other inputs may err far more: give more with --data");
   if (!arguments.json.empty()) console.WriteReport(arguments.json, ConversionAsJson(result));
   if (result.failure.empty()) {
     console.Print(ConversionAsText(result));

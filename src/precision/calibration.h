@@ -31,6 +31,7 @@ class ChannelStatistics {
   void Add(const Tensor& tensor, int64_t axis);
 
   int64_t channels() const { return std::ssize(ranges_); }  // Zero until there has been an element.
+  double rows() const { return count_; }
   double Mean(int64_t channel) const { return sums_[channel] / count_; }
   double MeanSquare(int64_t channel) const { return squares_[channel] / count_; }
   float Peak(int64_t channel) const;

@@ -4,7 +4,8 @@
 #include <cmath>
 
 // Rounding errors are independent, so their squares add. The search halves whichever group errs most, so one
-// sensitive node among n costs 2 log n probes, and it verifies only when the sum of the rest promises success.
+// sensitive node among n costs 2 log n probes, and it verifies only when the sum of the rest promises
+// success.
 namespace tensorsan {
 namespace {
 
@@ -54,7 +55,8 @@ GuardVerdict GuardAccuracy(size_t candidates, double tolerance, FunctionRef<doub
     }
     verdict.reverted.push_back(worst);
     removed += worst.error * worst.error;
-    if (narrow.empty() || (narrow.size() > 1 && !IsPromising(error, removed, Energy(narrow), tolerance))) continue;
+    if (narrow.empty() || (narrow.size() > 1 && !IsPromising(error, removed, Energy(narrow), tolerance)))
+      continue;
     error = verify(Only(candidates, narrow));
     verdict.holds = error <= tolerance;
     if (verdict.holds) break;

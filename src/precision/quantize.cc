@@ -28,15 +28,30 @@ void Watch(const QuantizationPlan& plan, Calibrate calibrate, std::string_view a
   });
 }
 
+// Such products must round their weights alike, or the file would hold a copy for each.
+void MarkSharedWeights(QuantizationPlan& plan) {
+  std::unordered_map<const std::byte*, Site*> first_readers;
+  for (Site& site : plan.sites) {
+    if (site.kind != Site::Kind::kProduct) continue;
+    Site* first = first_readers.emplace(site.weights.stored_data(), &site).first->second;
+    if (first != &site) first->shares_weights = site.shares_weights = true;
+  }
+}
+
 // Only matrix products have their channels last, and only they are smoothed.
 void Smooth(QuantizationPlan& plan) {
+  // In fewer rows, a channel is small only by chance, and a fixed scale would later clip it.
+  constexpr double kLeastRowsForStatic = 256;
+  const double least_rows = plan.options.scheme == Scheme::kStaticInt8 ? kLeastRowsForStatic : 0;
   std::vector<std::vector<const Site*>> readers(plan.activations.size());
   for (const Site& site : plan.sites) {
     if (site.kind == Site::Kind::kProduct) readers[site.inputs[0]].push_back(&site);
   }
   for (size_t i = 0; i < readers.size(); ++i) {
     Activation& activation = plan.activations[i];
-    if (activation.axis == -1) activation.factors = SmoothingFactors(activation.statistics, readers[i]);
+    if (activation.axis != -1 || activation.statistics.rows() < least_rows) continue;
+    if (std::ranges::none_of(readers[i], &Site::shares_weights))
+      activation.factors = SmoothingFactors(activation.statistics, readers[i]);
   }
 }
 
@@ -52,8 +67,8 @@ void ChooseScales(QuantizationPlan& plan, Calibrate calibrate) {
   }
   for (size_t i = 0; i < activations.size(); ++i) {
     const std::optional<size_t> leader = activations[i].leader;
-    activations[i].scale =
-        leader ? activations[*leader].scale : ByteScale::Spanning(histograms[i].Choose(plan.options.calibration));
+    activations[i].scale = leader ? activations[*leader].scale
+                                  : ByteScale::Spanning(histograms[i].Choose(plan.options.calibration));
   }
 }
 
@@ -63,11 +78,35 @@ std::vector<size_t> ActivationsOf(const Site& site) {
   return all;
 }
 
-// Speaks of the tensor whose steps are the coarsest beside its usual size.
-std::string WeaknessOf(const Site& site, const QuantizationPlan& plan) {
+const char* RoleOf(const Site& site, size_t activation) {
+  return activation == site.result ? "result" : "input";
+}
+
+// Speaks of the tensor that other samples take farthest beyond its codes, if any goes far.
+std::string ClippingOf(const Site& site, const QuantizationPlan& plan,
+                       const std::vector<ChannelStatistics>& others) {
+  std::string clipping;
+  double worst = 25;  // In steps.
+  for (const size_t index : ActivationsOf(site)) {
+    const Activation& activation = plan.activations[index];
+    const auto [step, zero] = activation.scale;
+    const ValueRange range = others[index].Range(activation.factors);
+    for (const auto& [value, end] : {std::pair(range.low, -step * zero), {range.high, step * (255 - zero)}}) {
+      const double excess = (std::abs(value) - std::abs(end)) / step;
+      if (excess <= worst) continue;
+      worst = excess;
+      clipping =
+          Format("its {}{} reaches {:.3g} on held-out samples, and its codes end at {:.3g}",
+                 activation.factors.empty() ? "" : "smoothed ", RoleOf(site, index), value, end + 0.0F);
+    }
+  }
+  return clipping;
+}
+
+// Speaks of the tensor whose steps are the coarsest beside its usual size, if any has outliers.
+std::string CoarsenessOf(const Site& site, const QuantizationPlan& plan) {
   std::string weakness;
-  if (plan.options.scheme == Scheme::kInt4Weights) return weakness;
-  double worst = 0;
+  double worst = 10;
   for (const size_t index : ActivationsOf(site)) {
     const Activation& activation = plan.activations[index];
     const double usual = activation.statistics.RootMeanSquare();
@@ -76,7 +115,7 @@ std::string WeaknessOf(const Site& site, const QuantizationPlan& plan) {
     if (usual == 0 || peak / usual <= worst) continue;
     worst = peak / usual;
     weakness = Format("its {} reaches {:.3g} in calibration, {:.0f} times its root mean square",
-                      index == site.result ? "result" : "input", peak, worst);
+                      RoleOf(site, index), peak, worst);
   }
   return weakness;
 }
@@ -90,19 +129,19 @@ Quantizer::Quantizer(const Model& model, const QuantizeOptions& options, Calibra
   Watch(plan, calibrate, "calibrating: ranges", [&](size_t i, const Tensor& tensor) {
     plan.activations[i].statistics.Add(tensor, plan.activations[i].axis);
   });
+  MarkSharedWeights(plan);
   if (options.scheme != Scheme::kInt4Weights) Smooth(plan);
   const bool is_static = options.scheme == Scheme::kStaticInt8;
   if (is_static) ChooseScales(plan, calibrate);
 
   const auto is_unseen = [&](size_t index) { return plan.activations[index].statistics.channels() == 0; };
   for (Site& site : std::exchange(plan.sites, {})) {
-    const QuantizeCandidate candidate{site.node, WeaknessOf(site, plan)};
     if (is_static && std::ranges::any_of(ActivationsOf(site), is_unseen)) {
-      unreached_.push_back(candidate);
+      unreached_.push_back(site.node);
       continue;
     }
     RoundWeights(site, plan, workers);
-    candidates_.push_back(candidate);
+    candidates_.push_back(site.node);
     plan.sites.push_back(std::move(site));
   }
 }
@@ -116,6 +155,22 @@ Model Quantizer::Quantize(const Selection& selection) const {
   RemoveDeadCode(*copy.graph);
   MergeDuplicatesForFile(*copy.graph);  // Weights that layers shared are shared again.
   return copy;
+}
+
+std::vector<std::string> Quantizer::Weaknesses(Calibrate held_out) const {
+  const QuantizationPlan& plan = *plan_;
+  std::vector<std::string> weaknesses(plan.sites.size());
+  if (plan.options.scheme == Scheme::kInt4Weights) return weaknesses;
+  std::vector<ChannelStatistics> others(plan.activations.size());
+  if (plan.options.scheme == Scheme::kStaticInt8) {
+    Watch(plan, held_out, "explaining",
+          [&](size_t i, const Tensor& tensor) { others[i].Add(tensor, plan.activations[i].axis); });
+  }
+  for (size_t i = 0; i < weaknesses.size(); ++i) {
+    weaknesses[i] = ClippingOf(plan.sites[i], plan, others);
+    if (weaknesses[i].empty()) weaknesses[i] = CoarsenessOf(plan.sites[i], plan);
+  }
+  return weaknesses;
 }
 
 int64_t Quantizer::NarrowWeights(const Selection& selection) const {

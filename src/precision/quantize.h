@@ -23,13 +23,8 @@ struct QuantizeOptions {
   int64_t block_size = 32;  // Of int4 weights: a power of two from 16 up.
 };
 
-// Runs the model on each calibration sample, of which there may be none.
+// Runs the model on each of some samples, of which there may be none.
 using Calibrate = FunctionRef<void(std::string_view activity, const Observer&)>;
-
-struct QuantizeCandidate {
-  const Node* node = nullptr;
-  std::string weakness;  // What rounding does to its operands, safe to print. It may be empty.
-};
 
 struct QuantizationPlan;
 
@@ -40,12 +35,15 @@ class Quantizer {
             kernels::Workers& workers);
   ~Quantizer();
 
-  const std::vector<QuantizeCandidate>& candidates() const { return candidates_; }  // In the graph's order.
+  const std::vector<const Node*>& candidates() const { return candidates_; }  // In the graph's order.
 
   // The nodes that need a calibrated scale, and that no sample reached.
-  const std::vector<QuantizeCandidate>& unreached() const { return unreached_; }
+  const std::vector<const Node*>& unreached() const { return unreached_; }
 
   Model Quantize(const Selection& selection) const;
+
+  // For each candidate, what rounding does to its data, in words that are safe to print. It may be empty.
+  std::vector<std::string> Weaknesses(Calibrate held_out) const;
 
   // The elements of the constants that only selected nodes read.
   int64_t NarrowWeights(const Selection& selection) const;
@@ -53,8 +51,8 @@ class Quantizer {
  private:
   const Model& model_;
   std::unique_ptr<QuantizationPlan> plan_;
-  std::vector<QuantizeCandidate> candidates_;
-  std::vector<QuantizeCandidate> unreached_;
+  std::vector<const Node*> candidates_;
+  std::vector<const Node*> unreached_;
 };
 
 }  // namespace tensorsan

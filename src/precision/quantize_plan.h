@@ -13,11 +13,12 @@ namespace tensorsan {
 struct Activation {
   const Node* witness = nullptr;  // It has the tensor as this operand, or else as its result.
   std::optional<size_t> operand;
-  int64_t axis = 0;             // Of the channels.
+  int64_t axis = 0;              // Of the channels.
   std::optional<size_t> leader;  // An earlier one whose scale it must share.
 
   ChannelStatistics statistics;
-  std::vector<float> factors;  // If any, each channel is multiplied by its own, and the weights make up for it.
+  std::vector<float>
+      factors;  // If any, each channel is multiplied by its own, and the weights make up for it.
   ByteScale scale;
 };
 
@@ -37,7 +38,8 @@ struct Site {
 
   Tensor weights;
   std::string weights_name;
-  bool outputs_first = true;  // Otherwise the weights are [inputs, outputs].
+  bool shares_weights = false;  // With another product.
+  bool outputs_first = true;    // Otherwise the weights are [inputs, outputs].
 
   // The codes have the layout that the new node reads. A bias is there only if it is stored as int32.
   Tensor codes;

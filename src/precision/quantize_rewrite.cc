@@ -55,8 +55,8 @@ class SiteRewriter {
   }
 
   static Value* Zeros(Builder& builder, const Site& site) {
-    return Named(builder.MakeConstant(Tensor::Zeros(ElementType::kI8, site.scales.shape())), site.weights_name,
-                 "_zero_point");
+    return Named(builder.MakeConstant(Tensor::Zeros(ElementType::kI8, site.scales.shape())),
+                 site.weights_name, "_zero_point");
   }
 
   Value* Smoothed(Builder& builder, Value* value, size_t activation) const {
@@ -92,7 +92,8 @@ class SiteRewriter {
     if (site.codes) {
       const auto* gemm = node.As<Gemm>();
       const int64_t axis = node.As<Conv>() != nullptr || (gemm != nullptr && gemm->transB) ? 0 : 1;
-      const Values operands = {Codes(before, site), Scales(before, site, site.scales.shape()), Zeros(before, site)};
+      const Values operands = {Codes(before, site), Scales(before, site, site.scales.shape()),
+                               Zeros(before, site)};
       node.SetOperand(1, Named(before.Make(AlongAxis(axis), operands), site.weights_name, "_dequantized"));
     }
     if (site.bias_codes) {
@@ -137,7 +138,8 @@ class SiteRewriter {
 
   Value* ConvolveCodes(Patch& patch, const Node& node, const Site& site) {
     const Node& input = DynamicCodes(patch, node.operand(0), site.inputs[0]);
-    Value* sums = patch.Make(ConvInteger{*node.As<Conv>()}, {input.result(0), Codes(patch, site), input.result(2)});
+    Value* sums =
+        patch.Make(ConvInteger{*node.As<Conv>()}, {input.result(0), Codes(patch, site), input.result(2)});
     const Shape shape = ChannelShape(site);
     Value* result = Rescale(patch, sums, input, Scales(patch, site, shape));
     Value* bias = node.operand(2);
@@ -150,8 +152,8 @@ class SiteRewriter {
 
   Value* MultiplyCodes(Patch& patch, Value* data, const Site& site) {
     const Node& input = DynamicCodes(patch, data, site.inputs[0]);
-    Value* sums =
-        patch.Make(MatMulInteger{}, {input.result(0), Codes(patch, site), input.result(2), Zeros(patch, site)});
+    Value* sums = patch.Make(MatMulInteger{},
+                             {input.result(0), Codes(patch, site), input.result(2), Zeros(patch, site)});
     return Rescale(patch, sums, input, Scales(patch, site, site.scales.shape()));
   }
 

@@ -96,7 +96,8 @@ class SiteFinder {
     const Tensor& table = node.operand(0)->type.constant;
     const int64_t axis = node.As<Gather>()->axis;
     if (table.rank() != 2 || (axis != 0 && axis != -2)) return false;
-    if (table.shape()[1] < kShortestTableRow || table.size() < kSmallestTable || !IsWeight(table)) return false;
+    if (table.shape()[1] < kShortestTableRow || table.size() < kSmallestTable || !IsWeight(table))
+      return false;
     site.kind = Site::Kind::kTable;
     TakeWeights(site, node.operand(0));
     return true;
@@ -104,7 +105,8 @@ class SiteFinder {
 
   bool TakeSum(Site& site) {
     const Node& node = *site.node;
-    if (node.As<Add>() == nullptr || !carried_.contains(node.operand(0)) || !carried_.contains(node.operand(1)))
+    if (node.As<Add>() == nullptr || !carried_.contains(node.operand(0)) ||
+        !carried_.contains(node.operand(1)))
       return false;
     const TensorType& first = node.operand(0)->type;
     const TensorType& second = node.operand(1)->type;

@@ -95,7 +95,8 @@ class Rounder {
       const double least = bias.empty() ? 0 : std::abs(bias[row]) / (input_->scale.scale * kLargestBiasCode);
       std::vector<int8_t> rounded(weights.size());
       scales[row] = RoundToInt8(weights, pairing, static_cast<float>(least), data, rounded);
-      written.ForEach(row, [&](int64_t k, int64_t /*channel*/, int64_t stored) { codes[stored] = rounded[k]; });
+      written.ForEach(row,
+                      [&](int64_t k, int64_t /*channel*/, int64_t stored) { codes[stored] = rounded[k]; });
     });
     if (!bias.empty()) RoundBias(bias);
   }
@@ -107,11 +108,13 @@ class Rounder {
     site_.codes = Tensor::Zeros(ElementType::kU8, {rows_.count, blocks, options_.block_size / 2});
     site_.scales = Tensor::Zeros(ElementType::kF32, {rows_.count, blocks});
     site_.zero_points = Tensor::Zeros(ElementType::kU8, {rows_.count, zero_bytes});
-    const Int4Row all{site_.codes.mutable_values<uint8_t>().data(), site_.scales.mutable_values<float>().data(),
+    const Int4Row all{site_.codes.mutable_values<uint8_t>().data(),
+                      site_.scales.mutable_values<float>().data(),
                       site_.zero_points.mutable_values<uint8_t>().data()};
     ForEachRow([&](int64_t row, std::span<const float> weights, const RowData& data) {
-      RoundToInt4(weights, options_.block_size, data,
-                  {all.codes + row * code_bytes, all.scales + row * blocks, all.zero_points + row * zero_bytes});
+      RoundToInt4(
+          weights, options_.block_size, data,
+          {all.codes + row * code_bytes, all.scales + row * blocks, all.zero_points + row * zero_bytes});
     });
   }
 
@@ -121,7 +124,8 @@ class Rounder {
   }
 
   RowData DataOf(int64_t group) const {
-    if (input_ == nullptr || input_->statistics.channels() != groups_ * rows_.channels)
+    if (input_ == nullptr || site_.shares_weights ||
+        input_->statistics.channels() != groups_ * rows_.channels)
       return RowData(rows_.length());
     std::vector<double> means(rows_.length());
     std::vector<double> mean_squares(rows_.length());

@@ -36,7 +36,8 @@ BlockGrid FitGrid(std::span<const float> block, const float* importance, float s
   std::array<float, kLanes> square{};
   const float density = 1 / step;
   const auto add = [&](size_t position, size_t lane) {
-    const float level = std::min(std::max(Rounded(block[position] * density), -zero_point), kLargestInt4 - zero_point);
+    const float level =
+        std::min(std::max(Rounded(block[position] * density), -zero_point), kLargestInt4 - zero_point);
     cross[lane] += importance[position] * level * block[position];
     square[lane] += importance[position] * level * level;
   };

@@ -15,8 +15,8 @@ class RowData {
 
   std::span<const float> importance() const { return importance_; }
 
-  // Rounding errors, each times the mean of its data, add up to a bias in the result. The weight at a position
-  // moves by its gain times the bias so far, which cancels the bias at the least cost in variance.
+  // Rounding errors, each times the mean of its data, add up to a bias in the result. The weight at a
+  // position moves by its gain times the bias so far, which cancels the bias at the least cost in variance.
   float mean(int64_t position) const { return means_[position]; }
   float gain(int64_t position) const { return gains_[position]; }
 
@@ -26,8 +26,8 @@ class RowData {
   std::vector<float> gains_;
 };
 
-// AVX2 adds two neighbouring products of a byte and a weight in 16 bits. That cannot saturate if neighbours of
-// one sign have magnitudes that add up to 128 at most. This says which neighbours a kernel may pair.
+// AVX2 adds two neighbouring products of a byte and a weight in 16 bits. That cannot saturate if neighbours
+// of one sign have magnitudes that add up to 128 at most. This says which neighbours a kernel may pair.
 enum class Pairing { kNone, kEvenWithNext, kAny };
 
 // Gives symmetric codes that obey the pairing, and returns their scale: the least that does, from `least` up.

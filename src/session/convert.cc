@@ -14,6 +14,7 @@
 #include "passes/pipeline.h"
 #include "precision/half.h"
 #include "precision/quantize.h"
+#include "session/convert_inputs.h"
 #include "session/convert_judge.h"
 #include "session/draft.h"
 #include "session/generated_inputs.h"
@@ -37,8 +38,9 @@ bool IsQuantized(std::string_view to) { return to.starts_with("int"); }
 const ConvertTarget& CheckOptionsOf(const ConvertOptions& options) {
   const auto target = std::ranges::find(ConvertTargets(), options.to, &ConvertTarget::name);
   if (target == ConvertTargets().end()) {
-    Refuse(Format("there is no target {}", Quoted(options.to)),
-           "choose from " + Join(ConvertTargets(), ", ", [](const ConvertTarget& known) { return known.name; }));
+    Refuse(
+        Format("there is no target {}", Quoted(options.to)),
+        "choose from " + Join(ConvertTargets(), ", ", [](const ConvertTarget& known) { return known.name; }));
   }
   if (options.calibration && options.to != "int8")
     Refuse("only int8 has a calibration method", "leave it out, or convert to int8");
@@ -48,7 +50,8 @@ const ConvertTarget& CheckOptionsOf(const ConvertOptions& options) {
   }
   if (options.block_size && options.to != "int4-weights")
     Refuse("only int4-weights has a block size", "leave it out, or convert to int4-weights");
-  if (const auto size = options.block_size; size && (*size < 16 || *size > 256 || !std::has_single_bit<uint64_t>(*size)))
+  if (const auto size = options.block_size;
+      size && (*size < 16 || *size > 256 || !std::has_single_bit<uint64_t>(*size)))
     Refuse(Format("a block cannot hold {} weights", *size), "choose from 16, 32, 64, 128 and 256");
   if (options.narrow_io && !IsHalf(options.to))
     Refuse("only fp16 and bf16 can have narrow inputs and outputs", "leave that option out");
@@ -63,7 +66,8 @@ const ConvertTarget& CheckOptionsOf(const ConvertOptions& options) {
 
 SampleSource SamplesFor(const Model& model, const ConvertOptions& options) {
   if (!options.samples.names.empty()) return options.samples;
-  return {{"the generated inputs"}, [inputs = GenerateInputs(model, options.dims)](size_t) { return inputs; }};
+  return {{"the generated inputs"},
+          [inputs = GenerateInputs(model, options.dims)](size_t) { return inputs; }};
 }
 
 // Evenly spread, since a folder is often sorted by class or by length.
@@ -122,7 +126,8 @@ class Converter {
     } else if (IsQuantized(options_.to)) {
       ToIntegers();
     } else {
-      Guard({}, [&](const Selection&) { return CopyWithInputs(model_, model_.inputs); });
+      const auto copy = [&](const Selection&) { return CopyWithInputs(model_, model_.inputs); };
+      Guard({}, copy, copy);
     }
     if (result_.failure.empty()) result_.files = draft_.Publish(files_);
     return std::move(result_);
@@ -164,9 +169,8 @@ class Converter {
   }
 
   // Returns the selection that holds, and notes the nodes that it leaves out.
-  Selection Guard(const std::vector<QuantizeCandidate>& candidates, Maker make) { return Guard(candidates, make, make); }
-
-  Selection Guard(const std::vector<QuantizeCandidate>& candidates, Maker make, Maker make_probe) {
+  Selection Guard(const std::vector<const Node*>& candidates, Maker make, Maker make_probe,
+                  const std::function<std::vector<std::string>()>& find_weaknesses = {}) {
     const auto verify = [&](const Selection& selection) { return Verify(make(selection)); };
     std::vector<size_t> probing;
     const auto probe = [&](const Selection& selection) {
@@ -180,19 +184,25 @@ class Converter {
     if (!verdict.holds) Fail(candidates.size());
 
     Selection selection(candidates.size(), true);
+    const bool explains = find_weaknesses && verdict.holds && !verdict.reverted.empty();
+    const std::vector<std::string> weaknesses =
+        explains ? find_weaknesses() : std::vector<std::string>(candidates.size());
     for (const Suspects& suspects : verdict.reverted) {
       std::fill_n(selection.begin() + suspects.first, suspects.count, false);
       KeptWide& kept = result_.kept.emplace_back(KeptWide{KeptWide::Cause::kAccuracy, Blame(suspects)});
-      for (size_t i = 0; i < suspects.count; ++i) kept.nodes.push_back(MainOrigin(*candidates[suspects.first + i].node));
-      const std::string& weakness = candidates[suspects.first].weakness;
+      for (size_t i = 0; i < suspects.count; ++i)
+        kept.nodes.push_back(MainOrigin(*candidates[suspects.first + i]));
+      const std::string& weakness = weaknesses[suspects.first];
       if (suspects.count == 1 && !weakness.empty()) kept.reason += "; " + weakness;
     }
     return selection;
   }
 
   std::string Blame(const Suspects& suspects) const {
-    const std::string alone = Format("with only {} in {}", suspects.count == 1 ? "this" : "these", options_.to);
-    if (std::isinf(suspects.error)) return alone + ", an output is not finite, has another shape, or meets a fault";
+    const std::string alone =
+        Format("with only {} in {}", suspects.count == 1 ? "this" : "these", options_.to);
+    if (std::isinf(suspects.error))
+      return alone + ", an output is not finite, has another shape, or meets a fault";
     return Format("{}, the error is {:.2g}", alone, suspects.error);
   }
 
@@ -203,9 +213,11 @@ class Converter {
       result_.remedy = "`tensorsan check` shows whether the original has this fault too";
       return;
     }
-    result_.failure = Format("the error is above the tolerance of {:.3g} {}, and at best {:.3g}", result_.tolerance,
-                             which, best_->error);
-    result_.remedy = "raise the tolerance, or choose a wider type";
+    result_.failure = Format("the error is above the tolerance of {:.3g} {}, and at best {:.3g}",
+                             result_.tolerance, which, best_->error);
+    result_.remedy = options_.to == "int8"
+                         ? "raise the tolerance, give more samples, or convert to int8-dynamic"
+                         : "raise the tolerance, or choose a wider type";
   }
 
   void ToHalf() {
@@ -217,25 +229,26 @@ class Converter {
       return workshop_.samples.read(sample);
     };
     const HalfConverter converter(model_, options, sample_count(), read, workshop_.isa, workshop_.context);
-    std::vector<QuantizeCandidate> candidates;
-    for (const Node* node : converter.Candidates()) candidates.push_back({node});
+    const std::vector<const Node*> candidates = converter.Candidates();
     HalfModel latest;
     const auto make = [&](const Selection& selection, bool saves_casts) {
       std::unordered_set<const Node*> forced;
       for (size_t i = 0; i < candidates.size(); ++i) {
-        if (!selection[i]) forced.insert(candidates[i].node);
+        if (!selection[i]) forced.insert(candidates[i]);
       }
       latest = converter.Convert(forced, saves_casts);
       return std::move(latest.model);
     };
-    Guard(candidates, [&](const Selection& selection) { return make(selection, true); },
-          [&](const Selection& selection) { return make(selection, false); });
+    Guard(
+        candidates, [&](const Selection& selection) { return make(selection, true); },
+        [&](const Selection& selection) { return make(selection, false); });
     if (!result_.failure.empty()) return;
     std::vector<KeptWide> stretches;
     for (WideStretch& stretch : latest.stretches)
       stretches.push_back({KeptWide::Cause::kRange, std::move(stretch.reason), std::move(stretch.nodes)});
     result_.kept.insert(result_.kept.begin(), stretches.begin(), stretches.end());
-    for (const Clamp& clamp : latest.clamps) result_.clamps.push_back({clamp.origin, clamp.from, clamp.to, clamp.count});
+    for (const Clamp& clamp : latest.clamps)
+      result_.clamps.push_back({clamp.origin, clamp.from, clamp.to, clamp.count});
     result_.nodes = latest.nodes;
     result_.narrow_nodes = latest.nodes - latest.wide_nodes;
     result_.weights = latest.weights;
@@ -248,51 +261,59 @@ class Converter {
                             : options_.to == "int8-dynamic" ? Scheme::kDynamicInt8
                                                             : Scheme::kInt4Weights};
     if (options_.calibration) {
-      options.calibration =
-          static_cast<Calibration>(std::ranges::find(kCalibrations, *options_.calibration) - kCalibrations.begin());
+      options.calibration = static_cast<Calibration>(std::ranges::find(kCalibrations, *options_.calibration) -
+                                                     kCalibrations.begin());
     }
     options.block_size = options_.block_size.value_or(options.block_size);
     return options;
   }
 
-  Quantizer Calibrated(const Model& model) {
+  void Watch(const Model& model, const std::vector<size_t>& samples, std::string_view activity,
+             const Observer& observer) {
     ExactPlan plan(workshop_.isa);
-    const auto calibrate = [&](std::string_view activity, const Observer& observer) {
-      for (size_t i = 0; i < calibrating_.size(); ++i) {
-        workshop_.Progress(activity, i, calibrating_.size());
-        const std::vector<Tensor> inputs = workshop_.samples.read(calibrating_[i]);
-        const DrawScope draws(calibrating_[i]);
-        try {
-          Observe(model, inputs, observer, plan, workshop_.context);
-        } catch (const Error& error) {
-          throw error.Within(Format("{} itself fails on {}", Printable(model.path),
-                                    Printable(workshop_.samples.names[calibrating_[i]])),
-                             "`tensorsan check` explains the fault");
-        }
+    for (size_t i = 0; i < samples.size(); ++i) {
+      workshop_.Progress(activity, i, samples.size());
+      const std::string& name = workshop_.samples.names[samples[i]];
+      const std::vector<Tensor> inputs = workshop_.samples.read(samples[i]);
+      const DrawScope draws(samples[i]);
+      std::vector<Tensor> outputs;
+      try {
+        outputs = Observe(model, inputs, observer, plan, workshop_.context);
+      } catch (const Error& error) {
+        throw error.Within(Format("{} itself fails on {}", Printable(model.path), Printable(name)),
+                           "`tensorsan check` explains the fault");
       }
-      workshop_.Progress("rounding weights");
-    };
-    return {model, QuantizingOptions(), calibrate, workshop_.context};
+      RequireNoNan(model, outputs, name);
+    }
   }
 
   void ToIntegers() {
     workshop_.Progress("simplifying");
     Model simple = CopyWithInputs(model_, model_.inputs);
-    simple.notes.opset = onnx::ChooseOpset(*simple.graph, std::max(simple.notes.opset, kOpsetWithChannelScales));
+    simple.notes.opset =
+        onnx::ChooseOpset(*simple.graph, std::max(simple.notes.opset, kOpsetWithChannelScales));
     FaultFlagsOf([&] { Simplify(*simple.graph, {simple.notes.opset}); });
-    const Quantizer quantizer = Calibrated(simple);
-    const std::vector<QuantizeCandidate>& candidates = quantizer.candidates();
+    const auto calibrate = [&](std::string_view activity, const Observer& observer) {
+      Watch(simple, calibrating_, activity, observer);
+      workshop_.Progress("rounding weights");
+    };
+    const Quantizer quantizer(simple, QuantizingOptions(), calibrate, workshop_.context);
+    const std::vector<const Node*>& candidates = quantizer.candidates();
     if (candidates.empty()) {
       result_.failure = Format("{} has nothing that {} could shrink", Printable(model_.path), options_.to);
       result_.remedy = Format("it needs a {} with constant float32 weights, which the samples reach",
                               options_.to == "int4-weights" ? "MatMul or Gemm" : "MatMul, Gemm or Conv");
       return;
     }
-    const Selection selection =
-        Guard(candidates, [&](const Selection& narrow) { return quantizer.Quantize(narrow); });
-    for (const QuantizeCandidate& unreached : quantizer.unreached()) {
+    const auto make = [&](const Selection& narrow) { return quantizer.Quantize(narrow); };
+    const Selection selection = Guard(candidates, make, make, [&] {
+      return quantizer.Weaknesses([&](std::string_view activity, const Observer& observer) {
+        Watch(simple, measured_, activity, observer);
+      });
+    });
+    for (const Node* unreached : quantizer.unreached()) {
       result_.kept.push_back(
-          {KeptWide::Cause::kUnreached, "no calibration sample reaches it", {MainOrigin(*unreached.node)}});
+          {KeptWide::Cause::kUnreached, "no calibration sample reaches it", {MainOrigin(*unreached)}});
     }
     result_.nodes = std::ssize(candidates) + std::ssize(quantizer.unreached());
     result_.narrow_nodes = std::ranges::count(selection, true);
@@ -316,14 +337,25 @@ class Converter {
 }  // namespace
 
 const std::vector<ConvertTarget>& ConvertTargets() {
-  static const std::vector<ConvertTarget> targets = {{"onnx", 1e-3}, {"fp16", 0.01},        {"bf16", 0.05},
-                                                     {"int8", 0.2},  {"int8-dynamic", 0.2}, {"int4-weights", 0.5}};
+  static const std::vector<ConvertTarget> targets = {{"onnx", 1e-3},        {"fp16", 0.01},
+                                                     {"bf16", 0.05},        {"int8", 0.2},
+                                                     {"int8-dynamic", 0.2}, {"int4-weights", 0.5}};
   return targets;
 }
 
 Conversion ConvertModel(const Model& model, const std::string& path, const ConvertOptions& options) {
   const ConvertTarget& target = CheckOptionsOf(options);
-  return Converter(model, path, options, options.tolerance.value_or(target.default_tolerance)).Run();
+  const double tolerance = options.tolerance.value_or(target.default_tolerance);
+  const std::vector<bool> fixed =
+      IsQuantized(options.to) ? InputsToFix(model, options.samples) : std::vector<bool>();
+  if (std::ranges::count(fixed, true) == 0) return Converter(model, path, options, tolerance).Run();
+  ConvertOptions fewer = options;
+  fewer.samples = WithoutInputs(options.samples, fixed);
+  Conversion result = Converter(WithoutInputs(model, fixed), path, fewer, tolerance).Run();
+  for (size_t i = 0; i < fixed.size(); ++i) {
+    if (fixed[i]) result.fixed_inputs.push_back(model.inputs[i].name);
+  }
+  return result;
 }
 
 SampleSource SamplesIn(const Model& model, const std::string& folder, std::vector<std::string>& skipped) {
@@ -331,7 +363,9 @@ SampleSource SamplesIn(const Model& model, const std::string& folder, std::vecto
   skipped = std::move(found.skipped);
   SampleSource source;
   for (const Sample& sample : found.samples) source.names.push_back(sample.path);
-  source.read = [&model, samples = std::move(found.samples)](size_t i) { return ReadSample(model, samples[i]); };
+  source.read = [&model, samples = std::move(found.samples)](size_t i) {
+    return ReadSample(model, samples[i]);
+  };
   return source;
 }
 

@@ -93,6 +93,7 @@ struct Conversion {
 
   std::vector<KeptWide> kept;
   std::vector<ClampedConstant> clamps;
+  std::vector<std::string> fixed_inputs;  // They had defaults, and are now constants.
 
   // If the tolerance cannot hold, this says why, and no file is written.
   std::string failure;

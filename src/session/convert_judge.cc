@@ -98,7 +98,8 @@ std::string FirstError(const Outcome& outcome) {
   return Format("{} at {}", Printable(finding->message), Quoted(finding->origin.name));
 }
 
-std::vector<size_t> WorstOf(const std::vector<size_t>& samples, const std::vector<std::vector<Tally>>& tallies,
+std::vector<size_t> WorstOf(const std::vector<size_t>& samples,
+                            const std::vector<std::vector<Tally>>& tallies,
                             const std::vector<Tally>& totals) {
   std::vector<std::pair<double, size_t>> parts;
   for (size_t i = 0; i < samples.size(); ++i) {
@@ -124,6 +125,16 @@ Workshop::Workshop(SampleSource source, const ConvertOptions& options)
 
 void Workshop::Progress(std::string_view activity, int64_t done, int64_t total) const {
   if (options.progress) options.progress(activity, done, total);
+}
+
+void RequireNoNan(const Model& model, const std::vector<Tensor>& outputs, std::string_view sample) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!HoldsNan(outputs[i])) continue;
+    throw Error(ErrorKind::kInvalid,
+                Format("{} itself gives NaN in output {} on {}, so no conversion can be verified",
+                       Printable(model.path), Quoted(model.outputs[i].name), Printable(sample)),
+                "`tensorsan check` finds the node that makes it");
+  }
 }
 
 Judge::Judge(const Model& original, bool sanitizes, Workshop& workshop)
@@ -160,14 +171,7 @@ void Judge::Prepare(const std::vector<size_t>& samples, bool allows_nan) {
   for (size_t i = 0; i < samples.size(); ++i) {
     workshop_.Progress("running the original", i, samples.size());
     const std::vector<Tensor> outputs = Expected(samples[i]);
-    for (size_t output = 0; output < outputs.size() && !allows_nan; ++output) {
-      if (!HoldsNan(outputs[output])) continue;
-      throw Error(ErrorKind::kInvalid,
-                  Format("{} itself gives NaN in output {} on {}, so no conversion can be verified",
-                         Printable(original_.path), Quoted(original_.outputs[output].name),
-                         Printable(workshop_.samples.names[samples[i]])),
-                  "`tensorsan check` finds the node that makes it");
-    }
+    if (!allows_nan) RequireNoNan(original_, outputs, workshop_.samples.names[samples[i]]);
   }
 }
 

@@ -29,6 +29,8 @@ struct Measurement {
   std::vector<size_t> worst_samples;  // The few that erred most.
 };
 
+void RequireNoNan(const Model& model, const std::vector<Tensor>& outputs, std::string_view sample);
+
 // Compares other models with the original, on chosen samples.
 class Judge {
  public:

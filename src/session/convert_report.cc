@@ -16,7 +16,9 @@ constexpr size_t kMostNodesNamed = 3;
 constexpr size_t kMostEntriesShown = 20;
 
 std::string_view Name(KeptWide::Cause cause) {
-  return cause == KeptWide::Cause::kRange ? "range" : cause == KeptWide::Cause::kAccuracy ? "accuracy" : "unreached";
+  return cause == KeptWide::Cause::kRange      ? "range"
+         : cause == KeptWide::Cause::kAccuracy ? "accuracy"
+                                               : "unreached";
 }
 
 std::string Spell(const OriginPtr& origin) {
@@ -36,7 +38,8 @@ template <typename Entry, typename Write>
 std::string ListAsText(std::string_view title, const std::vector<Entry>& entries, Write write) {
   if (entries.empty()) return {};
   std::string text = Format("{}\n", title);
-  for (size_t i = 0; i < std::min(entries.size(), kMostEntriesShown); ++i) text += Format("  {}\n", write(entries[i]));
+  for (size_t i = 0; i < std::min(entries.size(), kMostEntriesShown); ++i)
+    text += Format("  {}\n", write(entries[i]));
   if (entries.size() > kMostEntriesShown)
     text += Format("  and {} more, which the JSON report lists\n", entries.size() - kMostEntriesShown);
   return text + "\n";
@@ -46,8 +49,9 @@ std::string OutputsAsText(std::vector<OutputError> outputs) {
   if (outputs.empty()) return {};
   std::ranges::stable_sort(outputs, std::greater(),
                            [](const OutputError& output) { return std::max(output.largest, output.rms); });
-  TableRows rows = {{outputs.size() > kMostOutputsShown ? Format("worst of {} outputs", outputs.size()) : "output",
-                     "largest error", "rms error", "cosine"}};
+  TableRows rows = {
+      {outputs.size() > kMostOutputsShown ? Format("worst of {} outputs", outputs.size()) : "output",
+       "largest error", "rms error", "cosine"}};
   outputs.resize(std::min(outputs.size(), kMostOutputsShown));
   for (const auto& [name, largest, rms, cosine] : outputs)
     rows.push_back({name, Format("{:.2g}", largest), Format("{:.2g}", rms), Format("{:.5f}", cosine)});
@@ -78,12 +82,17 @@ std::string ConversionAsText(const Conversion& conversion) {
     return Format("{}\n    {}", NodesAsText(kept.nodes), kept.reason);
   });
   text += ListAsText("clamped", conversion.clamps, [](const ClampedConstant& clamp) {
-    return Format("{}: {} from {:.6g} to {:.6g}", Spell(clamp.origin), Counted(clamp.count, "element"), clamp.from,
-                  clamp.to);
+    return Format("{}: {} from {:.6g} to {:.6g}", Spell(clamp.origin), Counted(clamp.count, "element"),
+                  clamp.from, clamp.to);
   });
+  if (const auto& names = conversion.fixed_inputs; !names.empty()) {
+    text += Format("no longer inputs, so that weights could be rounded: {}{}\n\n", Quoted(names[0]),
+                   names.size() > 1 ? Format(" and {} more", names.size() - 1) : "");
+  }
   text += OutputsAsText(conversion.outputs);
   if (conversion.to != "onnx") {
-    text += Format("in {}: {} of {}", conversion.to, conversion.narrow_nodes, Counted(conversion.nodes, "node"));
+    text +=
+        Format("in {}: {} of {}", conversion.to, conversion.narrow_nodes, Counted(conversion.nodes, "node"));
     if (conversion.casts > 0) text += ", with " + Counted(conversion.casts, "new cast");
     if (conversion.weights > 0) {
       text += Format(", and {:.1f}% of the weights, which go from {} to {}",
@@ -115,16 +124,19 @@ std::string ConversionAsJson(const Conversion& conversion) {
                      {"held_out", conversion.held_out},
                      {"generated", conversion.generated}};
   json["trials"] = conversion.trials;
-  json["nodes"] = {{"all", conversion.nodes}, {"narrow", conversion.narrow_nodes}, {"casts", conversion.casts}};
+  json["nodes"] = {
+      {"all", conversion.nodes}, {"narrow", conversion.narrow_nodes}, {"casts", conversion.casts}};
   json["weights"] = {{"all", conversion.weights},
                      {"narrow", conversion.narrow_weights},
                      {"bytes_before", conversion.weight_bytes_before},
                      {"bytes_after", conversion.weight_bytes_after}};
+  json["fixed_inputs"] = conversion.fixed_inputs;
   json["kept"] = Json::array();
   for (const KeptWide& kept : conversion.kept) {
     Json nodes = Json::array();
     for (const OriginPtr& origin : kept.nodes) nodes.push_back(OriginAsJson(*origin));
-    json["kept"].push_back({{"cause", Name(kept.cause)}, {"reason", kept.reason}, {"nodes", std::move(nodes)}});
+    json["kept"].push_back(
+        {{"cause", Name(kept.cause)}, {"reason", kept.reason}, {"nodes", std::move(nodes)}});
   }
   json["clamps"] = Json::array();
   for (const ClampedConstant& clamp : conversion.clamps) {

@@ -86,7 +86,13 @@ def error_rows(model: str, variants: Sequence[Variant]) -> Iterator[list[str]]:
             continue
         found = compare(actual, expected, embeds=model == "minilm")
         same_top = "" if found.same_top is None else f"{found.same_top:.1%}"
-        yield [*row, f"{found.rms_error:.2g}", f"{found.mean_cosine:.5f}", f"{found.least_cosine:.5f}", same_top]
+        yield [
+            *row,
+            f"{found.rms_error:.2g}",
+            f"{found.mean_cosine:.5f}",
+            f"{found.least_cosine:.5f}",
+            same_top,
+        ]
 
 
 def speed_row(variant: Variant, threads: int, rounds: int) -> list[str]:
@@ -106,7 +112,10 @@ def speed_row(variant: Variant, threads: int, rounds: int) -> list[str]:
         for engine in (TENSORSAN, ORACLE) if turn % 2 == 0 else (ORACLE, TENSORSAN):
             times[engine.name].append(engine.time(job, runs).min_ms)
     ours, theirs = min(times[TENSORSAN.name]), min(times[ORACLE.name])
-    spelled = [f"{ms:.2f}" + (f" ({1000 / ms:.0f} tokens/s)" if variant.model == DECODER else "") for ms in (ours, theirs)]
+    spelled = [
+        f"{ms:.2f}" + (f" ({1000 / ms:.0f} tokens/s)" if variant.model == DECODER else "")
+        for ms in (ours, theirs)
+    ]
     return [*variant.cells(), str(threads), *spelled, f"{ours / theirs:.2f}", f"{gap:.2g}"]
 
 
@@ -125,7 +134,9 @@ def main() -> None:
         print_table(["MiB", "rms error", "mean cosine", "least cosine", "same top class"], rows)
     if "speed" in options.parts:
         every = [variant for made in variants.values() for variant in made]
-        rows = [speed_row(variant, threads, options.rounds) for variant in every for threads in options.threads]
+        rows = [
+            speed_row(variant, threads, options.rounds) for variant in every for threads in options.threads
+        ]
         print_table(["threads", "tensorsan, ms", "ONNX Runtime, ms", "ratio", "rms gap"], rows)
 
 

@@ -40,4 +40,6 @@ def compare(actual: list[Array], expected: list[Array], *, embeds: bool) -> Accu
     a, b = vectors(actual), vectors(expected)
     cosines = (a * b).sum(axis=1) / (np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1))
     same_top = None if embeds else float(np.mean(a.argmax(axis=1) == b.argmax(axis=1)))
-    return Accuracy(rms_error(rows(actual), rows(expected)), float(cosines.mean()), float(cosines.min()), same_top)
+    return Accuracy(
+        rms_error(rows(actual), rows(expected)), float(cosines.mean()), float(cosines.min()), same_top
+    )

@@ -18,7 +18,9 @@ Parts = tuple[list[Tensors], list[Tensors]]
 
 _CALIBRATION_SENTENCES = 64
 _PHOTO_WHEEL = "scikit-image==0.26.0"
-_CALIBRATION_PHOTOS = "astronaut.png coffee.png camera.png brick.png ihc.png hubble_deep_field.jpg page.png gravel.png"
+_CALIBRATION_PHOTOS = (
+    "astronaut.png coffee.png camera.png brick.png ihc.png hubble_deep_field.jpg page.png gravel.png"
+)
 _TEST_PHOTOS = "chelsea.png rocket.jpg motorcycle_left.png retina.jpg coins.png grass.png"
 _CROPS = 4
 
@@ -61,7 +63,11 @@ def _prompts() -> Parts:
         prompts = [encode(" ".join(lines[first : first + 4])) for first in range(0, len(lines), 4)]
         return [
             empty
-            | {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(ids.size)[None]}
+            | {
+                "input_ids": ids,
+                "attention_mask": np.ones_like(ids),
+                "position_ids": np.arange(ids.size)[None],
+            }
             for ids in prompts
         ]
 
