@@ -26,7 +26,8 @@ struct Coding {
 inline constexpr size_t kMaxDecodedInputs = 3;
 
 // Element-wise work between codes. The heads of `floats` are the product, if there is one, and then the
-// decoded inputs. Those have the output's shape, and lie between the kernel's own inputs and those of `floats`.
+// decoded inputs. Those have the output's shape, and lie between the kernel's own inputs and those of
+// `floats`.
 struct CodedEpilogue {
   std::optional<Coding> product_rounding;  // The product first becomes codes, and floats again.
   std::vector<Coding> decoded;
@@ -51,14 +52,14 @@ inline constexpr int64_t kMaxDepthwiseTaps = 128;
 // A matmul is a convolution of one tap over a line of pixels, its rows.
 struct IntegerProductShape {
   ConvShape conv;
-  Extents output;                   // As the epilogue sees it. The last axis has the channels.
-  bool weights_by_column = false;   // A matmul's [k, n], and not a convolution's [n, k, taps].
+  Extents output;                  // As the epilogue sees it. The last axis has the channels.
+  bool weights_by_column = false;  // A matmul's [k, n], and not a convolution's [n, k, taps].
   bool signed_data = false;
   bool signed_weights = true;
   bool scale_per_channel = false;
   bool zero_per_channel = false;
-  bool gives_sums = false;          // As int32, with no scale, bias or epilogue.
-  bool without_vnni = false;        // For tests of the other instructions.
+  bool gives_sums = false;    // As int32, with no scale, bias or epilogue.
+  bool without_vnni = false;  // For tests of the other instructions.
 };
 
 // The kernel's own inputs. All but the data may be null: a scale then is one, and the others are zero.

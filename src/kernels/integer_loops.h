@@ -73,6 +73,15 @@ struct Encoding {
   float alarm_above;
 };
 
+// The end of a residual block: a product, rounded to its own codes, plus other codes.
+struct CodeSum {
+  Encoding product;
+  float addend_scale;
+  int32_t addend_zero;
+  int32_t addend_flip;
+  Encoding result;
+};
+
 struct Extremes {
   float least;
   float most;
@@ -94,6 +103,7 @@ struct IntegerLoops {
   bool (*encode)(const Encoding&, const Block&, const float* x, uint8_t* codes);
   bool (*encode_quickly)(const Encoding&, const Block&, const float* x, uint8_t* codes);
   bool (*round_to_codes)(const Encoding&, const Block&, float* x);
+  bool (*encode_sum)(const CodeSum&, const Block&, const float* x, const uint8_t* addend, uint8_t* codes);
 
   void (*decode)(float scale, int32_t zero, int32_t flip, const Block&, const uint8_t* codes, float* x);
   Extremes (*extremes)(const float* x, int64_t count);  // Zero counts too.

@@ -24,14 +24,15 @@ class CodedElementwise final : public Kernel {
     const int64_t pieces = CeilDivide(columns, width);
     const double cycles = static_cast<double>(height * width) * tail_.cycles_per_element();
     IntegerTail::Notes notes;
-    ForRanges(call.workers, CeilDivide(tail_.rows(), height) * pieces, cycles, [&](Range range, std::byte* scratch) {
-      for (int64_t tile = range.begin; tile < range.end; ++tile) {
-        const int64_t row = tile / pieces * height;
-        const int64_t column = tile % pieces * width;
-        tail_.Apply(call, {row, std::min(row + height, tail_.rows())}, {column, std::min(column + width, columns)},
-                    width, scratch, notes);
-      }
-    });
+    ForRanges(call.workers, CeilDivide(tail_.rows(), height) * pieces, cycles,
+              [&](Range range, std::byte* scratch) {
+                for (int64_t tile = range.begin; tile < range.end; ++tile) {
+                  const int64_t row = tile / pieces * height;
+                  const int64_t column = tile % pieces * width;
+                  tail_.Apply(call, {row, std::min(row + height, tail_.rows())},
+                              {column, std::min(column + width, columns)}, width, scratch, notes);
+                }
+              });
     tail_.Finish(call, notes);
   }
 
@@ -57,7 +58,8 @@ class DynamicEncoding final : public Kernel {
     }
     if (coding.scale < kLeastScale || coding.scale > kLargestScale) {
       for (int64_t i = 0; i < count_; ++i)
-        codes[i] = static_cast<uint8_t>(std::clamp<float>(std::nearbyint(x[i] / coding.scale) + coding.zero, 0, 255));
+        codes[i] = static_cast<uint8_t>(
+            std::clamp<float>(std::nearbyint(x[i] / coding.scale) + coding.zero, 0, 255));
     } else {
       const Encoding encoding = EncodingOf(coding);
       ForRanges(call.workers, count_, kCyclesPerValue, [&](Range range, std::byte*) {
@@ -73,7 +75,8 @@ class DynamicEncoding final : public Kernel {
   Coding CodingOf(const Call& call) const {
     constexpr int64_t kMostParts = 64;
     std::array<Extremes, kMostParts> parts;
-    const int64_t count = std::min(kMostParts, TaskCount(call.workers, static_cast<double>(count_) * kCyclesPerValue));
+    const int64_t count =
+        std::min(kMostParts, TaskCount(call.workers, static_cast<double>(count_) * kCyclesPerValue));
     call.workers.For(count, [&](int64_t part, std::byte*) {
       const Range range = Share(count_, count, part);
       parts[part] = loops_.extremes(FloatInput(call, 0) + range.begin, range.size());
@@ -103,7 +106,8 @@ class CodeMaxPool final : public Kernel {
 
   void Run(const Call& call) const override {
     const auto& [batch, height, width] = window_;
-    const auto cycles = static_cast<double>(width.output * height.kernel * width.kernel * (5 + channels_ / 32));
+    const auto cycles =
+        static_cast<double>(width.output * height.kernel * width.kernel * (5 + channels_ / 32));
     ForRanges(call.workers, batch * height.output, cycles, [&](Range lines, std::byte*) {
       for (int64_t line = lines.begin; line < lines.end; ++line) PoolLine(call, line);
     });
@@ -141,7 +145,9 @@ KernelPtr MakeCodedElementwise(Isa isa, const Extents& shape, const CodedEpilogu
   return std::make_unique<CodedElementwise>(isa, shape, epilogue);
 }
 
-KernelPtr MakeDynamicEncoding(Isa isa, int64_t count) { return std::make_unique<DynamicEncoding>(isa, count); }
+KernelPtr MakeDynamicEncoding(Isa isa, int64_t count) {
+  return std::make_unique<DynamicEncoding>(isa, count);
+}
 
 KernelPtr MakeCodeMaxPool(Isa isa, const Window& window, int64_t channels, bool is_signed) {
   return std::make_unique<CodeMaxPool>(isa, window, channels, is_signed);

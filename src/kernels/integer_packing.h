@@ -12,11 +12,12 @@ namespace tensorsan::kernels {
 // Where the parts of packed 8-bit weights lie. All weights are stored signed: unsigned ones less 128.
 //
 // First come a line that says whether a pair can saturate, and each column's sum. Then each group has its
-// panels, [quads][columns][kQuad], with the taps outside the input channels. The last panel is as many vectors
-// wide as it needs, and spare places hold zeros. Depthwise weights are [taps][channels] instead.
+// panels, [quads][columns][kQuad], with the taps outside the input channels. The last panel is as many
+// vectors wide as it needs, and spare places hold zeros. Depthwise weights are [taps][channels] instead.
 struct IntegerLayout {
   IntegerLayout(const IntegerLoops& loops, const ConvShape& conv)
-      : is_depthwise(conv.groups > 1 && conv.groups == conv.input_channels && conv.groups == conv.output_channels),
+      : is_depthwise(conv.groups > 1 && conv.groups == conv.input_channels &&
+                     conv.groups == conv.output_channels),
         groups(is_depthwise ? 1 : conv.groups),
         taps(conv.window.height.kernel * conv.window.width.kernel),
         inputs(conv.input_channels / conv.groups),
@@ -26,7 +27,9 @@ struct IntegerLayout {
         padded_columns(RoundUp(columns, loops.lanes)) {}
 
   static constexpr int64_t kSumsOffset = 64;
-  int64_t WeightsOffset() const { return kSumsOffset + RoundUp(groups * columns * int64_t{sizeof(int32_t)}, 64); }
+  int64_t WeightsOffset() const {
+    return kSumsOffset + RoundUp(groups * columns * int64_t{sizeof(int32_t)}, 64);
+  }
   int64_t PanelOffset(int64_t group, int64_t column) const {
     return WeightsOffset() + (group * padded_columns + column) * padded_depth;
   }

@@ -42,7 +42,9 @@ class Cursor {
 
   int64_t x() const { return column_ * window_.width.stride - window_.width.pad_before; }
   int64_t y() const { return line_ * window_.height.stride - window_.height.pad_before; }
-  int64_t PixelAt(int64_t y, int64_t x) const { return (image_ * window_.height.input + y) * window_.width.input + x; }
+  int64_t PixelAt(int64_t y, int64_t x) const {
+    return (image_ * window_.height.input + y) * window_.width.input + x;
+  }
 
   void Advance() {
     if (++column_ < window_.width.output) return;
@@ -65,20 +67,28 @@ bool IsPointwise(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.output == axis.input;
 }
 
-// Short runs, as of a first layer's colours, are not worth a call.
-void CopyCodes(const uint8_t* from, int64_t count, uint8_t* to) {
+// Runs that are `stride` apart become neighbours. Short ones, as of a first layer's colours, are not worth a
+// call.
+void JoinRuns(const uint8_t* from, int64_t stride, int64_t runs, int64_t length, uint8_t* to) {
   const auto in_two = [&]<size_t kSize>() {
-    std::memcpy(to, from, kSize);
-    std::memcpy(to + count - kSize, from + count - kSize, kSize);
+    for (int64_t run = 0; run < runs; ++run, from += stride, to += length) {
+      std::memcpy(to, from, kSize);
+      std::memcpy(to + length - kSize, from + length - kSize, kSize);
+    }
   };
-  if (count >= 16 && count <= 32) return in_two.operator()<16>();
-  if (count >= 8 && count < 16) return in_two.operator()<8>();
-  std::memcpy(to, from, count);
+  if (length >= 16 && length <= 32) return in_two.operator()<16>();
+  if (length >= 8 && length < 16) return in_two.operator()<8>();
+  for (int64_t run = 0; run < runs; ++run) std::memcpy(to + run * length, from + run * stride, length);
+}
+
+bool IsWhollyInside(int64_t first, const WindowAxis& axis) {
+  return first >= 0 && first + (axis.kernel - 1) * axis.dilation < axis.input;
 }
 
 class IntegerProduct final : public Kernel {
  public:
-  IntegerProduct(Isa isa, const IntegerProductShape& shape, PackedWeightsPtr weights, const CodedEpilogue& epilogue)
+  IntegerProduct(Isa isa, const IntegerProductShape& shape, PackedWeightsPtr weights,
+                 const CodedEpilogue& epilogue)
       : loops_(IntegerLoopsFor(isa)),
         shape_(shape),
         layout_(loops_, shape.conv),
@@ -113,9 +123,10 @@ class IntegerProduct final : public Kernel {
         return Range{range.begin * unit, std::min(range.end * unit, limit)};
       };
       const Task work = {call, *reinterpret_cast<Desk*>(scratch), notes, task / split.rows / split.columns};
-      const Range rows = scaled(Share(strips, split.rows, task % split.rows), loops_.tile_rows[0], tail_.rows());
-      const Range columns =
-          scaled(Share(panels, split.columns, task / split.rows % split.columns), loops_.panel_width, layout_.columns);
+      const Range rows =
+          scaled(Share(strips, split.rows, task % split.rows), loops_.tile_rows[0], tail_.rows());
+      const Range columns = scaled(Share(panels, split.columns, task / split.rows % split.columns),
+                                   loops_.panel_width, layout_.columns);
       layout_.is_depthwise ? Slide(work, rows, columns) : Multiply(work, rows, columns);
     });
     tail_.Finish(call, notes);
@@ -146,7 +157,8 @@ class IntegerProduct final : public Kernel {
     const int64_t row_cost = tail_.rows() * (reads_in_place_ ? 1 : 4);
     Split split;
     while (split.rows * split.columns < tasks && (split.rows < strips || split.columns < panels)) {
-      const bool prefers_rows = layout_.is_depthwise || split.rows * layout_.columns <= split.columns * row_cost;
+      const bool prefers_rows =
+          layout_.is_depthwise || split.rows * layout_.columns <= split.columns * row_cost;
       if (split.columns == panels || (split.rows < strips && prefers_rows)) {
         split.rows = std::min(2 * split.rows, strips);
       } else {
@@ -200,6 +212,7 @@ class IntegerProduct final : public Kernel {
     const int64_t inputs = layout_.inputs;
     const int64_t channels = shape_.conv.input_channels;
     const int64_t run = width.kernel * inputs;
+    const int64_t line_stride = height.dilation * width.input * channels;
     const int64_t spare = layout_.padded_depth - layout_.depth;
     const bool is_contiguous = width.dilation == 1 && inputs == channels;
     const auto* data = static_cast<const uint8_t*>(task.call.inputs[kData]) + task.group * inputs;
@@ -208,21 +221,25 @@ class IntegerProduct final : public Kernel {
     for (int64_t row = 0; row < pixels.size(); ++row, cursor.Advance()) {
       uint8_t* to = &task.desk.rows[row * stride];
       const int64_t left = cursor.x();
-      const bool is_whole = is_contiguous && left >= 0 && left + width.kernel <= width.input;
+      const bool is_whole = is_contiguous && IsWhollyInside(left, width);
+      for (int64_t i = 0; i < spare; ++i) to[layout_.depth + i] = 0;
+      if (is_whole && IsWhollyInside(cursor.y(), height)) {
+        JoinRuns(data + cursor.PixelAt(cursor.y(), left) * channels, line_stride, height.kernel, run, to);
+        continue;
+      }
       for (int64_t down = 0, y = cursor.y(); down < height.kernel; ++down, y += height.dilation, to += run) {
         if (is_whole && IsInside(y, height)) {
-          CopyCodes(data + cursor.PixelAt(y, left) * channels, run, to);
+          std::memcpy(to, data + cursor.PixelAt(y, left) * channels, run);
           continue;
         }
         for (int64_t across = 0, x = left; across < width.kernel; ++across, x += width.dilation) {
           if (IsInside(y, height) && IsInside(x, width)) {
-            CopyCodes(data + cursor.PixelAt(y, x) * channels, inputs, to + across * inputs);
+            std::memcpy(to + across * inputs, data + cursor.PixelAt(y, x) * channels, inputs);
           } else {
             std::memset(to + across * inputs, zero, inputs);
           }
         }
       }
-      for (int64_t i = 0; i < spare; ++i) to[i] = 0;
     }
     if (!shape_.signed_data) return;
     uint8_t* const end = &task.desk.rows[pixels.size() * stride];
@@ -234,11 +251,13 @@ class IntegerProduct final : public Kernel {
   void Multiply(const Task& task, Range rows, Range columns) const {
     const int64_t stride = reads_in_place_ ? shape_.conv.input_channels : layout_.padded_depth;
     const int64_t panel_bytes = loops_.panel_width * layout_.padded_depth;
-    const int64_t block_columns = std::clamp<int64_t>(kBlockBytes / panel_bytes, 1, kBlockPanels) * loops_.panel_width;
+    const int64_t block_columns =
+        std::clamp<int64_t>(kBlockBytes / panel_bytes, 1, kBlockPanels) * loops_.panel_width;
     // If one block has all the weights, few rows at a time lose nothing, and stay in L1.
     const bool is_one_block = columns.size() <= block_columns;
     const int64_t block_rows =
-        is_one_block ? kTailRows : std::min(kMostBlockRows, kRowBytes / layout_.padded_depth / kTailRows * kTailRows);
+        is_one_block ? kTailRows
+                     : std::min(kMostBlockRows, kRowBytes / layout_.padded_depth / kTailRows * kTailRows);
     bool has_zeros = false;
     for (int64_t top = rows.begin; top < rows.end; top += block_rows) {
       const Range pixels = {top, std::min(top + block_rows, rows.end)};
@@ -265,15 +284,20 @@ class IntegerProduct final : public Kernel {
   void MultiplyBlock(const Task& task, const uint8_t* a, int64_t stride, Range pixels, Range columns,
                      bool has_zeros, Range next) const {
     const int64_t width = loops_.panel_width;
-    IntegerTile tile = {.a_stride = stride,
-                        .quads = layout_.padded_depth / kQuad,
-                        .gives_sums = shape_.gives_sums,
-                        .c_stride = width,
-                        .prefetch = packed_ + layout_.PanelOffset(task.group, next.size() > 0 ? next.begin : 0)};
-    const int64_t steps =
-        CeilDivide(pixels.size(), loops_.tile_rows[0]) * CeilDivide(columns.size(), width) * tile.quads;
-    tile.prefetch_step = std::min<int64_t>(CeilDivide(next.size() * layout_.padded_depth, steps), kCacheLine);
+    IntegerTile tile = {
+        .a_stride = stride,
+        .quads = layout_.padded_depth / kQuad,
+        .gives_sums = shape_.gives_sums,
+        .c_stride = width,
+        .prefetch = packed_ + layout_.PanelOffset(task.group, next.size() > 0 ? next.begin : 0)};
+    if (next.size() > 0) {
+      const int64_t steps =
+          CeilDivide(pixels.size(), loops_.tile_rows[0]) * CeilDivide(columns.size(), width) * tile.quads;
+      tile.prefetch_step =
+          std::min<int64_t>(CeilDivide(next.size() * layout_.padded_depth, steps), kCacheLine);
+    }
     const auto& tiles = loops_.tiles[static_cast<size_t>(dot_)];
+    const int64_t full_vectors = width / loops_.lanes;
     auto* const results = reinterpret_cast<float*>(task.desk.tail.data());
     const int64_t first_channel = task.group * layout_.columns;
     for (int64_t top = 0; top < pixels.size(); top += kTailRows) {
@@ -281,7 +305,7 @@ class IntegerProduct final : public Kernel {
       tile.terms = task.desk.terms.data();
       for (int64_t left = columns.begin; left < columns.end; left += width, ++tile.terms) {
         const int64_t right = std::min(left + width, columns.end);
-        const int64_t vectors = CeilDivide(right - left, loops_.lanes);
+        const int64_t vectors = right - left == width ? full_vectors : CeilDivide(right - left, loops_.lanes);
         tile.b = reinterpret_cast<const int8_t*>(packed_ + layout_.PanelOffset(task.group, left));
         for (int64_t row = top, kind = 0; row < bottom; row += loops_.tile_rows[kind]) {
           while (loops_.tile_rows[kind] > bottom - row) ++kind;
@@ -308,7 +332,8 @@ class IntegerProduct final : public Kernel {
     for (int64_t pixel = 0; pixel < pixels.size(); ++pixel, cursor.Advance()) {
       for (int64_t down = 0, y = cursor.y(); down < height.kernel; ++down, y += height.dilation) {
         for (int64_t across = 0, x = cursor.x(); across < width.kernel; ++across, x += width.dilation)
-          *taps++ = IsInside(y, height) && IsInside(x, width) ? data + cursor.PixelAt(y, x) * channels : padding;
+          *taps++ =
+              IsInside(y, height) && IsInside(x, width) ? data + cursor.PixelAt(y, x) * channels : padding;
       }
     }
   }
@@ -347,7 +372,8 @@ class IntegerProduct final : public Kernel {
           tile.first_channel = left;
           tile.channels = std::min(width, block.end - left);
           loops_.depthwise(tile);
-          tail_.Apply(task.call, pixels, {left, left + tile.channels}, width, task.desk.tail.data(), task.notes);
+          tail_.Apply(task.call, pixels, {left, left + tile.channels}, width, task.desk.tail.data(),
+                      task.notes);
           ++tile.terms;
           tile.weights += layout_.taps * width;
         }

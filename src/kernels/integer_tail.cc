@@ -53,6 +53,17 @@ std::optional<Encoding> EncodingIfAny(const std::optional<Coding>& coding) {
   return coding ? std::optional(EncodingOf(*coding)) : std::nullopt;
 }
 
+std::optional<CodeSum> AsCodeSum(const CodedEpilogue& epilogue) {
+  if (!epilogue.product_rounding || !epilogue.encoded || epilogue.decoded.size() != 1) return std::nullopt;
+  const std::vector<Instruction> instructions = WithoutIdleRelu(epilogue).instructions;
+  if (instructions.size() != 1 || instructions[0].opcode != Opcode::kAdd) return std::nullopt;
+  const auto& [a, b] = instructions[0].operands;
+  if (a.kind != Source::Kind::kHead || b.kind != a.kind || a.index == b.index) return std::nullopt;
+  const Coding& addend = epilogue.decoded[0];
+  return CodeSum{EncodingOf(*epilogue.product_rounding), addend.scale, addend.zero, FlipOf(addend.is_signed),
+                 EncodingOf(*epilogue.encoded)};
+}
+
 }  // namespace
 
 const IntegerLoops& IntegerLoopsFor(Isa isa) {
@@ -106,7 +117,8 @@ IntegerTail::IntegerTail(Isa isa, const CodedEpilogue& epilogue, const Extents& 
       decoded_(epilogue.decoded),
       encoded_(EncodingIfAny(epilogue.encoded)),
       only_encodes_(!has_product && decoded_.empty() && epilogue.floats.instructions.empty()),
-      program_(float_loops_, WithoutIdleRelu(epilogue), shape, LayoutOf(epilogue, shape, has_product)) {
+      program_(float_loops_, WithoutIdleRelu(epilogue), shape, LayoutOf(epilogue, shape, has_product)),
+      sum_(AsCodeSum(epilogue)) {
   Expect(decoded_.size() <= kMaxDecodedInputs, "an epilogue decodes too many inputs");
 }
 
@@ -120,6 +132,7 @@ void IntegerTail::Apply(const Call& call, Range rows, Range columns, int64_t str
   auto* const heads = reinterpret_cast<float*>(scratch);
   const int64_t offset = rows.begin * this->columns() + columns.begin;
   const Block block = {rows.size(), columns.size(), stride, this->columns()};
+  if (sum_ && block.columns % loops_.lanes == 0) return ApplySum(*sum_, call, block, offset, heads, notes);
   bool alarm = false;
   if (product_rounding_) {
     alarm = loops_.round_to_codes(*product_rounding_, block, heads);
@@ -127,7 +140,8 @@ void IntegerTail::Apply(const Call& call, Range rows, Range columns, int64_t str
       notes.product_is_varied = true;
   }
   for (size_t i = 0; i < decoded_.size(); ++i) {
-    const auto* codes = static_cast<const uint8_t*>(call.inputs[(has_product_ ? kIntegerInputs : size_t{0}) + i]);
+    const auto* codes =
+        static_cast<const uint8_t*>(call.inputs[(has_product_ ? kIntegerInputs : size_t{0}) + i]);
     loops_.decode(decoded_[i].scale, decoded_[i].zero, FlipOf(decoded_[i].is_signed), block, codes + offset,
                   heads + (i + (has_product_ ? 1 : 0)) * Program::kSlotElements);
   }
@@ -143,6 +157,16 @@ void IntegerTail::Apply(const Call& call, Range rows, Range columns, int64_t str
                            reinterpret_cast<std::byte*>(FloatOutput(call) + offset), block.code_stride);
   }
   if (alarm) RaiseFaultFlags(FE_OVERFLOW);
+}
+
+void IntegerTail::ApplySum(const CodeSum& sum, const Call& call, const Block& block, int64_t offset,
+                           float* product, Notes& notes) const {
+  const auto* addend = static_cast<const uint8_t*>(call.inputs[kIntegerInputs]) + offset;
+  if (loops_.encode_sum(sum, block, product, addend, static_cast<uint8_t*>(call.outputs[0]) + offset))
+    RaiseFaultFlags(FE_OVERFLOW);
+  if (notes.product_is_varied) return;
+  loops_.round_to_codes(sum.product, block, product);
+  if (IsVaried(product, block.rows, block.columns, block.float_stride)) notes.product_is_varied = true;
 }
 
 void IntegerTail::Finish(const Call& call, const Notes& notes) const {

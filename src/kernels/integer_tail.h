@@ -39,12 +39,16 @@ class IntegerTail {
   double cycles_per_element() const;
 
   // Writes a part of the output. Rows are `stride` apart in the heads' tiles, which hold kTileElements.
-  void Apply(const Call& call, Range rows, Range columns, int64_t stride, std::byte* scratch, Notes& notes) const;
+  void Apply(const Call& call, Range rows, Range columns, int64_t stride, std::byte* scratch,
+             Notes& notes) const;
 
   // After the last tile.
   void Finish(const Call& call, const Notes& notes) const;
 
  private:
+  void ApplySum(const CodeSum& sum, const Call& call, const Block& block, int64_t offset, float* product,
+                Notes& notes) const;
+
   const Loops& float_loops_;
   const IntegerLoops& loops_;
   bool has_product_;
@@ -53,6 +57,7 @@ class IntegerTail {
   std::optional<Encoding> encoded_;
   bool only_encodes_;
   Program program_;
+  std::optional<CodeSum> sum_;  // If the tail is no more than that.
 };
 
 }  // namespace tensorsan::kernels

@@ -53,7 +53,8 @@ class Limiter {
   }
 
   HWY_INLINE bool Passed(const Encoding& encoding) const {
-    return !hn::AllFalse(kFloats, hn::Or(least_ < Splat(encoding.alarm_below), most_ > Splat(encoding.alarm_above)));
+    return !hn::AllFalse(kFloats,
+                         hn::Or(least_<Splat(encoding.alarm_below), most_> Splat(encoding.alarm_above)));
   }
 
  private:
@@ -63,8 +64,8 @@ class Limiter {
   Vector most_;
 };
 
-// Calls `step(float offset, code offset, count)` for each vector of a block. Whole vectors get a loop of their
-// own, without the tests for a partial one.
+// Calls `step(float offset, code offset, count)` for each vector of a block. Whole vectors get a loop of
+// their own, without the tests for a partial one.
 template <typename Step>
 HWY_INLINE void ForEachVector(Block block, Step step) {
   for (int64_t row = 0; row < block.rows; ++row) {
@@ -114,14 +115,50 @@ inline bool RoundToCodes(const Encoding& encoding, const Block& block, float* x)
   return limiter.Passed(encoding);
 }
 
-inline void Decode(float scale, int32_t zero, int32_t flip, const Block& block, const uint8_t* codes, float* x) {
-  // The bits of kRounder + code, which need no conversion.
-  const Integers bits = hn::BitCast(kIntegers, Splat(kRounder)) + hn::Set(kIntegers, flip);
-  const Vector shift = Splat(kRounder + static_cast<float>(zero + flip));
+class Decoder {
+ public:
+  HWY_INLINE Decoder(int32_t zero, int32_t flip)
+      : bits_(hn::BitCast(kIntegers, Splat(kRounder)) + hn::Set(kIntegers, flip)),
+        shift_(Splat(kRounder + static_cast<float>(zero + flip))) {}
+
+  // Codes less their zero point.
+  HWY_INLINE Vector Steps(Integers codes) const { return hn::BitCast(kFloats, codes ^ bits_) - shift_; }
+
+ private:
+  Integers bits_;  // They make kRounder + code, which needs no conversion.
+  Vector shift_;
+};
+
+inline void Decode(float scale, int32_t zero, int32_t flip, const Block& block, const uint8_t* codes,
+                   float* x) {
+  const Decoder decoder(zero, flip);
   const Vector factor = Splat(scale);
   ForEachVector(block, [&](int64_t to, int64_t from, int64_t count) TENSORSAN_STEP {
-    StoreUpTo((hn::BitCast(kFloats, LoadCodes(codes + from, count) ^ bits) - shift) * factor, x + to, count);
+    StoreUpTo(decoder.Steps(LoadCodes(codes + from, count)) * factor, x + to, count);
   });
+}
+
+// `block` has whole vectors.
+inline bool EncodeSum(const CodeSum& sum, const Block& block, const float* x, const uint8_t* addend,
+                      uint8_t* codes) {
+  Limiter product_limiter(sum.product);
+  Limiter limiter(sum.result);
+  const Decoder decoder(sum.addend_zero, sum.addend_flip);
+  const Vector product_reciprocal = Splat(sum.product.reciprocal);
+  const Vector product_scale = Splat(sum.product.scale);
+  const Vector addend_scale = Splat(sum.addend_scale);
+  const Vector reciprocal = Splat(sum.result.reciprocal);
+  const Vector shift = Splat(kRounder + static_cast<float>(sum.result.zero));
+  ForEachVector(block, [&](int64_t from, int64_t to, int64_t) TENSORSAN_STEP {
+    const Vector steps =
+        hn::MulAdd(product_limiter.Clamp(Load(x + from)), product_reciprocal, Splat(kRounder)) -
+        Splat(kRounder);
+    const Vector value =
+        hn::MulAdd(steps, product_scale, decoder.Steps(LoadCodes(addend + to, kLanes)) * addend_scale);
+    StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(limiter.Clamp(value), reciprocal, shift)), codes + to,
+               kLanes);
+  });
+  return product_limiter.Passed(sum.product) || limiter.Passed(sum.result);
 }
 
 inline Extremes FindExtremes(const float* x, int64_t count) {

@@ -102,7 +102,8 @@ void MultiplyTile(const IntegerTile& tile) {
   if (tile.row_sums != nullptr) {
     TENSORSAN_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i)
-      sums[i] -= hn::Set(kIntegers, tile.row_sums[i / kVectors]) * LoadIntegers(&terms.zeros[i % kVectors * kLanes]);
+      sums[i] -=
+          hn::Set(kIntegers, tile.row_sums[i / kVectors]) * LoadIntegers(&terms.zeros[i % kVectors * kLanes]);
   }
   float* const c = tile.c;
   const int64_t c_stride = tile.c_stride;
@@ -127,7 +128,8 @@ HWY_INLINE void SlideCodesOver(const DepthwiseTile tile, int64_t first) {
       const int32_t* weights = tile.weights + tap * kIntegerPanel + first;
       TENSORSAN_UNROLL
       for (int v = 0; v < kVectors; ++v)
-        sums[v] += MultiplyCodes(LoadCodes(codes + v * kLanes, count) ^ flip, LoadIntegers(weights + v * kLanes));
+        sums[v] +=
+            MultiplyCodes(LoadCodes(codes + v * kLanes, count) ^ flip, LoadIntegers(weights + v * kLanes));
     }
     TENSORSAN_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -164,6 +166,7 @@ inline constexpr IntegerLoops kIntegerLoops = {
     .encode = Encode<true>,
     .encode_quickly = Encode<false>,
     .round_to_codes = RoundToCodes,
+    .encode_sum = EncodeSum,
     .decode = Decode,
     .extremes = FindExtremes,
     .raise_codes = RaiseCodes,
