@@ -64,7 +64,8 @@ struct DynamicQuantizeLinear {
 // a scale and a zero point, which is a float or packed likewise, and by default the middle code. If g_idx is
 // given, it names the block whose parameters serve each of the K positions.
 struct MatMulNBits {
-  static constexpr OpInfo kInfo{.name = "MatMulNBits", .min_operands = 3, .max_operands = 6};
+  static constexpr OpInfo kInfo{
+      .name = "MatMulNBits", .min_operands = 3, .max_operands = 6, .index_operands = {4}};
   int64_t K = 0;
   int64_t N = 0;
   int64_t bits = 4;

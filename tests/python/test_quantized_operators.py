@@ -126,7 +126,6 @@ def test_operators_between_quantisers(tensorsan, dtype):
     fraction = f32(1 / 256), dtype(np.iinfo(dtype).min)
     for op in ("QLinearAdd", "QLinearMul"):
         nodes.add(op, *a, *nodes.quantized(dtype, 6, 1), *result)
-        nodes.add(op, a[0], a[1], None, b[0], b[1], None, f32(0.21))
     nodes.add("QLinearSigmoid", *a, *fraction)
     nodes.add("QLinearLeakyRelu", *a, *result, alpha=0.3)
     for opset in (11, 13):
@@ -135,10 +134,25 @@ def test_operators_between_quantisers(tensorsan, dtype):
     nodes.add("QLinearWhere", nodes.random.random((2, 7, 6, 5)) < 0.5, *a, *b, *result)
     for last in (0, 1):
         nodes.add("QLinearGlobalAveragePool", *a, f32(0.011), result[1], channels_last=last)
-        nodes.add("QLinearAveragePool", *a, *result, kernel_shape=[3, 2], pads=[1, 0, 1, 0], channels_last=last)
+        nodes.add(
+            "QLinearAveragePool", *a, *result, kernel_shape=[3, 2], pads=[1, 0, 1, 0], channels_last=last
+        )
     nodes.add("DequantizeLinear", *a)
     nodes.add("QuantizeLinear", f32(nodes.random.normal(size=(4, 9))), *result)
     assert_like_onnxruntime(tensorsan, nodes)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_an_omitted_zero_point_is_zero(tensorsan, dtype):
+    """ONNX Runtime's schema allows that, but its type inference does not."""
+    spelled, omitted = Nodes(), Nodes()
+    for nodes, zero in ((spelled, dtype(0)), (omitted, None)):
+        a, b = nodes.quantized(dtype, 7, 6), nodes.quantized(dtype, 7, 6)
+        for op in ("QLinearAdd", "QLinearMul"):
+            nodes.add(op, *a[:2], zero, *b[:2], zero, f32(0.21), zero)
+    assert_agree(
+        tensorsan.run(omitted.model(), omitted.feeds), by_onnxruntime(spelled.model(), spelled.feeds)
+    )
 
 
 def test_every_form_of_n_bit_weights(tensorsan):
@@ -146,12 +160,25 @@ def test_every_form_of_n_bit_weights(tensorsan):
     for zeros in (None, "packed", "float"):
         nodes.nbits((2, 3), 21, 80, 32, zeros, bias=True)
         nodes.nbits((3,), 21, 96, 32, zeros, dtype=np.float16)
+    for zeros in (None, "float"):
         nodes.nbits((3,), 5, 48, 16, zeros, order=np.int32(np.arange(48) // 16))
         nodes.nbits((3,), 5, 64, 16, zeros, order=np.int32(nodes.random.permutation(64) // 16))
     for bits in (2, 8):
         nodes.nbits((3,), 20, 128, 32, None, bits)
         nodes.nbits((3,), 20, 128, 32, "packed", bits, bias=True)
     assert_like_onnxruntime(tensorsan, nodes)
+
+
+@pytest.mark.parametrize("positions", [np.arange(48), np.arange(48)[::-1]])
+def test_packed_zero_points_with_an_order(tensorsan, positions):
+    """On these, ONNX Runtime differs from itself even if the order changes nothing. So it gets them as floats."""
+    nodes = Nodes()
+    nodes.nbits((3,), 5, 48, 16, "packed", order=np.int32(positions // 16))
+    actual = tensorsan.run(nodes.model(), nodes.feeds)
+    points = nodes.weights[2]
+    pairs = onnx.numpy_helper.to_array(points)
+    points.CopyFrom(weight(points.name, f32(np.stack([pairs & 15, pairs >> 4], -1).reshape(5, 4)[:, :3])))
+    assert_agree(actual, by_onnxruntime(nodes.model(), nodes.feeds))
 
 
 def test_rounded_data_is_as_near_as_in_onnxruntime(tensorsan):
@@ -161,7 +188,9 @@ def test_rounded_data_is_as_near_as_in_onnxruntime(tensorsan):
     truth = by_onnxruntime(exact.model(), exact.feeds)[name]
     ours = tensorsan.run(rounded.model(), rounded.feeds)[name]
     theirs = by_onnxruntime(rounded.model(), rounded.feeds)[name]
-    assert np.linalg.norm(ours - truth) <= max(1.1 * np.linalg.norm(theirs - truth), 0.007 * np.linalg.norm(truth))
+    assert np.linalg.norm(ours - truth) <= max(
+        1.1 * np.linalg.norm(theirs - truth), 0.007 * np.linalg.norm(truth)
+    )
 
 
 @pytest.fixture(params=["avx512", "avx2", "neon", "portable"])
@@ -254,6 +283,41 @@ def test_initializers_of_four_bits(tensorsan, kind, lowest):
     assert_refused(tensorsan.raw("run", tensorsan.save(refused)), "'points'", "int4", "'narrow'")
 
 
+def lookup(table, scales, points=None, **attributes):
+    weights = [table, weight("scales", scales), *([] if points is None else [points])]
+    operands = ["table", "ids", *(each.name for each in weights[1:])]
+    gather = node(
+        "GatherBlockQuantized", operands, ["y"], name="embed", domain=CONTRIB, block_size=16, **attributes
+    )
+    made = model([gather], [port("ids", ["batch", "length"], np.int64)], weights=weights, opset=21)
+    made.opset_import.append(helper.make_opsetid(CONTRIB, 1))
+    return made
+
+
+@pytest.mark.parametrize("has_points", [False, True])
+@pytest.mark.parametrize("form", ["int4", "uint4", 2, 4, 8])
+def test_rows_of_a_table_in_blocks(tensorsan, form, has_points):
+    random = np.random.default_rng(0)
+
+    def codes(name, columns):
+        if isinstance(form, int):
+            return weight(name, np.uint8(random.integers(256, size=(9, -(-columns * form // 8)))))
+        kind, lowest = (TensorProto.INT4, -8) if form == "int4" else (TensorProto.UINT4, 0)
+        return four_bits(name, kind, random.integers(16, size=(9, columns)) + lowest)
+
+    scales, points = f32(random.uniform(0.1, 1, (9, 3))), codes("points", 3) if has_points else None
+    made = lookup(codes("table", 48), scales, points, bits=form if isinstance(form, int) else 4)
+    feeds = {"ids": np.array([[0, 8, 3], [-2, 3, 5]])}
+    assert_agree(tensorsan.run(made, feeds), by_onnxruntime(made, feeds))
+    report = tensorsan.check(made, {"ids": np.array([[1, 9]])})
+    assert [(error["kind"], error["node"]) for error in report.errors] == [("out-of-bounds", "embed")]
+
+
+def test_a_table_in_blocks_along_its_columns(tensorsan):
+    made = lookup(weight("table", np.zeros((16, 4), np.uint8)), np.ones((1, 4), f32), bits=8, quantize_axis=0)
+    assert_refused(tensorsan.raw("run", tensorsan.save(made)), "'embed'", "leave this table out")
+
+
 def test_written_again(tensorsan, tmp_path):
     nodes = Nodes()
     a, b = nodes.quantized(np.uint8, 5, 20), nodes.quantized(np.uint8, 20, 6)
@@ -262,7 +326,10 @@ def test_written_again(tensorsan, tmp_path):
     nodes.add("QLinearAdd", *a, *a, f32(0.13))
     nodes.add("DynamicQuantizeMatMul", f32(nodes.random.normal(size=(5, 20))), *b)
     copy = tmp_path / "copy.onnx"
-    subprocess.run([paths.program().with_name("rewrite_onnx"), tensorsan.save(nodes.model()), copy], check=True)
+    subprocess.run(
+        [paths.program().with_name("rewrite_onnx"), str(2**30), tensorsan.save(nodes.model()), copy],
+        check=True,
+    )
     onnx.checker.check_model(copy, full_check=True)
     assert_agree(by_onnxruntime(onnx.load(copy), nodes.feeds), by_onnxruntime(nodes.model(), nodes.feeds))
 

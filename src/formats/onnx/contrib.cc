@@ -14,8 +14,10 @@ namespace {
 // A draft, and the means to expand it.
 class Expansion {
  public:
-  Expansion(Builder& builder, Draft draft) : builder_(builder), draft_(std::move(draft)) {}
+  Expansion(Builder& builder, Draft draft, bool is_widened)
+      : builder_(builder), draft_(std::move(draft)), is_widened_(is_widened) {}
 
+  bool is_widened() const { return is_widened_; }
   size_t operand_count() const { return draft_.operands.size(); }
   Value* Optional(size_t position) const {
     return position < operand_count() ? draft_.operands[position] : nullptr;
@@ -36,6 +38,7 @@ class Expansion {
     while (operands.back() == nullptr) operands.pop_back();
     return builder_.Make(MakeOp(op, attributes), operands);
   }
+  Value* MakeConstant(const Tensor& tensor) { return builder_.MakeConstant(tensor); }
   Values MakeSeveral(std::string_view op, const Values& operands, size_t result_count) {
     return builder_.MakeNode(MakeOp(op), operands, result_count)->results();
   }
@@ -56,7 +59,8 @@ class Expansion {
   Value* Quantize(Value* value, size_t position, Value* like) {
     Value* zero_point = Optional(position + 1);
     if (zero_point == nullptr) {
-      zero_point = builder_.MakeConstant(Tensor::Zeros(like->type ? like->type.element : ElementType::kU8, {}));
+      zero_point =
+          builder_.MakeConstant(Tensor::Zeros(like->type ? like->type.element : ElementType::kU8, {}));
       if (!like->type) zero_point = Make("CastLike", {zero_point, like});
     }
     return Make("QuantizeLinear", {value, Operand(position), zero_point});
@@ -70,6 +74,7 @@ class Expansion {
  private:
   Builder& builder_;
   Draft draft_;
+  bool is_widened_;
 };
 
 Value* Unchanged(Expansion& node, std::string_view /*core*/) { return node.Unchanged(); }
@@ -89,13 +94,15 @@ Value* Softmax(Expansion& node, std::string_view core) {
 
 Value* ReduceMean(Expansion& node, std::string_view core) {
   constexpr int64_t kOpsetWithAxesAttribute = 13;
-  return node.Quantize(node.MakeCore(core, {node.Dequantize(0)}, kOpsetWithAxesAttribute), 3, node.Operand(0));
+  return node.Quantize(node.MakeCore(core, {node.Dequantize(0)}, kOpsetWithAxesAttribute), 3,
+                       node.Operand(0));
 }
 
 Value* Pool(Expansion& node, std::string_view core) {
   if (!node.Take("channels_last", false)) return Unary(node, core);
   Value* x = node.Dequantize(0);
-  Require(x->type.shape && x->type.rank() >= 3, "with channels_last, its data needs a known rank of 3 or more");
+  Require(x->type.shape && x->type.rank() >= 3,
+          "with channels_last, its data needs a known rank of 3 or more");
   std::vector<int64_t> to_first(x->type.rank());
   std::iota(to_first.begin(), to_first.end(), 0);
   std::vector<int64_t> to_last = to_first;
@@ -128,8 +135,9 @@ Value* Gemm(Expansion& node, std::string_view core) {
     operands.push_back(is_list ? node.Make("DequantizeLinear", {c, scale}, {{"axis", int64_t{0}}})
                                : node.Make("Mul", {node.ToFloat32(c), scale}));
   }
-  Value* y = node.Make(core, operands,
-                       {{"alpha", alpha}, {"beta", alpha}, {"transA", transposes_a}, {"transB", transposes_b}});
+  Value* y =
+      node.Make(core, operands,
+                {{"alpha", alpha}, {"beta", alpha}, {"transA", transposes_a}, {"transB", transposes_b}});
   return node.Optional(7) != nullptr ? node.Quantize(y, 7, node.Operand(0)) : y;
 }
 
@@ -152,6 +160,54 @@ Value* MatMulToFloat(Expansion& node, std::string_view core) {
   return ScaleSums(node, sums, node.Operand(2), node.Operand(3), node.Optional(6));
 }
 
+// The first `count` codes of each row of bytes. A byte's first code is in its lowest bits.
+Value* Unpack(Expansion& node, Value* rows, int64_t count, int64_t bits) {
+  if (bits == 8) return rows;
+  std::vector<int64_t> bytes(count);
+  std::vector<uint8_t> shifts(count);
+  for (int64_t i = 0; i < count; ++i) {
+    bytes[i] = i * bits / 8;
+    shifts[i] = i * bits % 8;
+  }
+  Value* spread =
+      node.Make("Gather", {rows, node.MakeConstant(Tensor::Vector(bytes))}, {{"axis", int64_t{-1}}});
+  Value* shifted = node.Make("BitShift", {spread, node.MakeConstant(Tensor::Vector(shifts))},
+                             {{"direction", std::string("RIGHT")}});
+  return node.Make("BitwiseAnd",
+                   {shifted, node.MakeConstant(Tensor::Scalar(static_cast<uint8_t>((1 << bits) - 1)))});
+}
+
+// Dequantises only the rows that are looked up. Without zero points, codes in bytes lie round the middle one.
+Value* GatherBlocks(Expansion& node, std::string_view core) {
+  const auto stated_bits = node.Take<int64_t>("bits", 4);
+  const auto block_size = node.Take<int64_t>("block_size", 128);
+  const auto gather_axis = node.Take<int64_t>("gather_axis", 0);
+  const auto quantize_axis = node.Take<int64_t>("quantize_axis", 1);
+  const Tensor table = node.Operand(0)->type.constant;
+  const Tensor scales = node.Operand(2)->type.constant;
+  if (table.rank() != 2 || scales.rank() != 2 || table.size() == 0 || scales.size() == 0 ||
+      NormalizeAxis(gather_axis, 2) != 0 || NormalizeAxis(quantize_axis, 2) != 1) {
+    throw Error(ErrorKind::kUnsupported,
+                "only the rows of a stored matrix, in blocks along them, can be looked up",
+                "leave this table out when you quantise the model");
+  }
+  Require(stated_bits == 2 || stated_bits == 4 || stated_bits == 8, "a code must have 2, 4 or 8 bits, not {}",
+          stated_bits);
+  Require(node.is_widened() || table.element() == ElementType::kU8,
+          "the table must hold int4, uint4 or uint8, not {}", table.element());
+  const int64_t bits = node.is_widened() ? 8 : stated_bits;
+  const auto rows_of = [&](Value* matrix) { return node.MakeCore(core, {matrix, node.Operand(1)}); };
+  Values operands = {Unpack(node, rows_of(node.Operand(0)), table.shape()[1] * 8 / bits, bits),
+                     rows_of(node.Operand(2))};
+  if (Value* zero_points = node.Optional(3)) {
+    operands.push_back(Unpack(node, rows_of(zero_points), scales.shape()[1], bits));
+  } else if (!node.is_widened()) {
+    operands.push_back(
+        rows_of(node.MakeConstant(Tensor::Filled(ElementType::kU8, scales.shape(), 1 << (bits - 1)))));
+  }
+  return node.Make("DequantizeLinear", operands, {{"axis", int64_t{-1}}, {"block_size", block_size}});
+}
+
 struct Rule {
   std::string_view op;
   size_t most_operands;
@@ -162,6 +218,7 @@ struct Rule {
 constexpr auto kRules = std::to_array<Rule>({
     {"DequantizeLinear", 3, Unchanged},
     {"DynamicQuantizeMatMul", 5, DynamicMatMul, "MatMulInteger"},
+    {"GatherBlockQuantized", 4, GatherBlocks, "Gather"},
     {"MatMulIntegerToFloat", 7, MatMulToFloat, "MatMulInteger"},
     {"MatMulNBits", 6, Unchanged},
     {"QGemm", 9, Gemm, "Gemm"},
@@ -187,12 +244,12 @@ bool IsContrib(const OperatorId& op) {
   return op.domain == kContribDomain && std::ranges::binary_search(kRules, op.name, {}, &Rule::op);
 }
 
-Values BuildContrib(Builder& builder, Draft draft) {
+Values BuildContrib(Builder& builder, Draft draft, bool is_widened) {
   const Rule& rule = *std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);
   Require(draft.operands.size() <= rule.most_operands, "it has {} inputs, but takes at most {}",
           draft.operands.size(), rule.most_operands);
   Require(draft.result_count == 1, "it has {} outputs, but gives one", draft.result_count);
-  Expansion node(builder, std::move(draft));
+  Expansion node(builder, std::move(draft), is_widened);
   return {rule.expand(node, rule.core)};
 }
 

@@ -12,6 +12,7 @@
 #include "formats/unique_names.h"
 #include "ir/builder.h"
 #include "ops/control_flow.h"
+#include "ops/indexing.h"
 #include "ops/quantization.h"
 #include "ops/random.h"
 #include "tensor/strings.h"
@@ -144,6 +145,10 @@ size_t CopiedBytes(const NodeProto& node, const BoundAttributes& attributes, con
 void RequireOnlyDequantized(const Value& value, const std::string& weight) {
   for (const auto& [user, operand] : value.uses()) {
     if (user->As<DequantizeLinear>() != nullptr && operand != 1) continue;
+    if (user->As<Gather>() != nullptr && operand == 0 && value.ProducerIf<Gather>() == nullptr) {
+      RequireOnlyDequantized(*user->result(), weight);
+      continue;
+    }
     size_t region = user->regions().size();
     while (region > 0 && operand < user->FirstCapture(region - 1)) --region;
     if (region == 0) {
@@ -152,7 +157,8 @@ void RequireOnlyDequantized(const Value& value, const std::string& weight) {
                          Quoted(weight), user->op() ? Describe(*user) : "an output"),
                   "quantise activations to 8 bits or more");
     }
-    RequireOnlyDequantized(*user->region(region - 1).captures()[operand - user->FirstCapture(region - 1)], weight);
+    RequireOnlyDequantized(*user->region(region - 1).captures()[operand - user->FirstCapture(region - 1)],
+                           weight);
   }
 }
 
@@ -221,12 +227,20 @@ class Importer {
     }
   }
 
+  // By its elements, which a subgraph's capture shares.
+  bool IsWidened(const Value* value) const {
+    return value != nullptr && value->type.constant &&
+           std::ranges::any_of(widened_, [&](const Value* weight) {
+             return weight->type.constant.stored_data() == value->type.constant.stored_data();
+           });
+  }
+
   void ImportWeight(const TensorRef& weight, const Place& place) {
     Charge(place, sizeof(Node) + sizeof(Value) + 2 * weight.name.size());
     const Origin origin{.kind = Origin::Kind::kWeight, .name = std::string(weight.name)};
     const bool widens = !weight.sparse && HasFourBits(weight.message);
-    Value* value =
-        Builder(place.region.graph(), {std::make_shared<Origin>(origin)}).MakeConstant(ReadWeight(weight, widens));
+    Value* value = Builder(place.region.graph(), {std::make_shared<Origin>(origin)})
+                       .MakeConstant(ReadWeight(weight, widens));
     if (widens) widened_.push_back(value);
     value->name = weight.name;
     place.Define(weight.name, value);
@@ -321,7 +335,10 @@ class Importer {
     for (const BoundAttribute& attribute : attributes) {
       draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
     }
-    if (IsContrib(node.op)) return BuildContrib(builder, std::move(draft));
+    if (IsContrib(node.op)) {
+      const bool is_widened = !draft.operands.empty() && IsWidened(draft.operands[0]);
+      return BuildContrib(builder, std::move(draft), is_widened);
+    }
     if (draft.op == "Constant") draft.attributes = {{"value", ConstantValue(draft.attributes)}};
     if (const OpDefinition* definition = FindOp(draft.op); definition != nullptr && definition->info->draws) {
       const std::string name =
