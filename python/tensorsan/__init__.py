@@ -9,7 +9,7 @@
 from . import _core, testing
 from ._commands import check, convert, diff, optimize
 from ._errors import AccuracyError, Error, FindingError, InvalidError, LimitError, UnsupportedError
-from ._report import Finding, Report
+from ._report import Finding, Layer, Report
 from ._session import Port, Session, load, run
 
 __version__ = _core.version
@@ -20,6 +20,7 @@ __all__ = [
     "Finding",
     "FindingError",
     "InvalidError",
+    "Layer",
     "LimitError",
     "Port",
     "Report",
@@ -41,6 +42,7 @@ for _public in (
     Finding,
     FindingError,
     InvalidError,
+    Layer,
     LimitError,
     Port,
     Report,

@@ -46,15 +46,35 @@ def _finding(entry: dict[str, Any]) -> Finding:
     return Finding(**values)
 
 
+@dataclass(frozen=True)
+class Layer:
+    """What quantising one node adds, as root mean squares over that of its result."""
+
+    node: str
+    op: str
+    error: float
+    arithmetic_error: float
+    result_error: float
+
+
+def _layer(entry: dict[str, Any]) -> Layer:
+    errors = (float(entry[name]) for name in ("error", "arithmetic_error", "result_error"))
+    return Layer(entry["node"], entry["op"], *errors)
+
+
 class Report:
-    """The findings of a check or a diff: errors first, then notes. Print it, or show it in a notebook."""
+    """The findings of a check or a diff: errors first, then notes. Print it, or show it in a notebook.
+
+    A diff with a quantised model also has `layers`, the one that adds most error first.
+    """
 
     def __init__(self, views: _core.Report) -> None:
         self._views: _core.Report | None = views
         self._text = views.text().strip("\n")
         self._json = views.json()
-        entries = json.loads(self._json)["findings"]
-        self.findings = tuple(_finding(entry) for entry in entries if not entry["suppressed"])
+        whole = json.loads(self._json)
+        self.findings = tuple(_finding(entry) for entry in whole["findings"] if not entry["suppressed"])
+        self.layers = tuple(map(_layer, whole.get("layers", ())))
 
     @property
     def errors(self) -> tuple[Finding, ...]:

@@ -214,7 +214,8 @@ class Comparer {
     const bool harms = shares_blame || (OutputsMayDiffer() && !cause.effect.harmed.empty());
     Finding finding{.kind = FindingKind::kMismatch,
                     .severity = harms ? Severity::kError : Severity::kNote,
-                    .origin = OriginOf(match.product != nullptr && !against_dump() ? match.product->result() : match.value)};
+                    .origin = OriginOf(match.product != nullptr && !against_dump() ? match.product->result()
+                                                                                   : match.value)};
     if (const Node* other = match.reference->node(); other != nullptr && finding.origin.source.empty()) {
       finding.origin.source = other->origins.front()->source;
     }
@@ -253,7 +254,9 @@ class Comparer {
   }
 
   std::string HelpFor(const Match& match, const Tensor& actual) const {
-    if (match.product != nullptr && !against_dump())
+    const bool has_codes =
+        match.own_weight != nullptr && match.own_weight->ProducerIf<DequantizeLinear>() != nullptr;
+    if ((match.product != nullptr || has_codes) && !against_dump())
       return "if that is too much, leave this layer in float, or give it more bits or finer scales";
     if (match.unpaired_before > 0) {
       return Format("the cause may also lie in the {} before it that could not be paired{}",
@@ -344,9 +347,11 @@ Comparison CompareModels(const Session& first, const Session& second, const std:
                          double tolerance) {
   // Only between its quantisers does a QLinearConv have a tensor that a float model has too.
   if (std::optional<Model> expanded = WithQLinearExpanded(first.model()))
-    return CompareModels(Session(*std::move(expanded), {.threads = first.threads()}), second, inputs, tolerance);
+    return CompareModels(Session(*std::move(expanded), {.threads = first.threads()}), second, inputs,
+                         tolerance);
   if (std::optional<Model> expanded = WithQLinearExpanded(second.model()))
-    return CompareModels(first, Session(*std::move(expanded), {.threads = second.threads()}), inputs, tolerance);
+    return CompareModels(first, Session(*std::move(expanded), {.threads = second.threads()}), inputs,
+                         tolerance);
   const Model& a = first.model();
   const Model& b = second.model();
   const std::vector<Tensor> second_inputs = InputsForOther(a, inputs, b);

@@ -70,7 +70,8 @@ Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
     squared_differences += difference * difference;
   });
   if (peak > 0) distance.error /= peak;
-  distance.root_mean_square = std::sqrt(squared_differences / (squares > 0 && std::isfinite(squares) ? squares : 1));
+  distance.root_mean_square =
+      std::sqrt(squared_differences / (squares > 0 && std::isfinite(squares) ? squares : 1));
   return distance;
 }
 
@@ -90,6 +91,18 @@ bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound) {
     if (Difference(expected.FloatAt(i), actual.FloatAt(i)) > bound) return false;
   }
   return true;
+}
+
+bool AreReordered(const Tensor& expected, const Tensor& actual, double noise) {
+  if (!IsFloat(expected.element()) || !IsFloat(actual.element())) return false;
+  if (expected.size() != actual.size() || MeasureDistance(expected, actual).error <= noise) return false;
+  const auto sorted = [](const Tensor& tensor) {
+    Tensor copy = Convert(tensor, ElementType::kF64).Clone();
+    std::ranges::sort(copy.mutable_values<double>(),
+                      [](double a, double b) { return !std::isnan(a) && (std::isnan(b) || a < b); });
+    return copy;
+  };
+  return MeasureDistance(sorted(expected), sorted(actual)).error <= noise;
 }
 
 int64_t CountDifferences(const Tensor& expected, const Tensor& actual, double bound) {

@@ -12,7 +12,7 @@ struct Distance {
   // The largest difference, as a share of the largest expected value. For integers, the share of elements
   // that differ. Infinite if the sizes differ, or only one of two elements is finite.
   double error = 0;
-  int64_t position = -1;  // Of the largest difference.
+  int64_t position = -1;        // Of the largest difference.
   double root_mean_square = 0;  // Of the differences of floats, over that of the expected values.
 };
 
@@ -22,6 +22,9 @@ double LargestMagnitude(const Tensor& tensor);  // Without masks and what is not
 
 // Looks at a few elements. If it says no, some difference is above `bound`.
 bool MayBeWithin(const Tensor& expected, const Tensor& actual, double bound);
+
+// Whether the two hold the same floats, to within `noise` of the largest, but not in the same order.
+bool AreReordered(const Tensor& expected, const Tensor& actual, double noise);
 
 int64_t CountDifferences(const Tensor& expected, const Tensor& actual, double bound);
 

@@ -26,8 +26,11 @@ std::vector<LayerError> RankLayers(const Graph& second, const Pairing& pairing) 
     // The error of a product that is spelled in several nodes may show only after its bias.
     const Reference& layer = match.layer != nullptr ? *match.layer : *match.reference;
     const Origin* origin = layer.node() != nullptr ? layer.node()->origins.front().get() : nullptr;
-    const auto [place, is_new] = places.try_emplace(origin != nullptr ? static_cast<const void*>(origin) : &layer, layers.size());
-    if (is_new) layers.push_back({origin != nullptr ? origin->name : layer.name, origin != nullptr ? origin->op : "input"});
+    const auto [place, is_new] =
+        places.try_emplace(origin != nullptr ? static_cast<const void*>(origin) : &layer, layers.size());
+    if (is_new)
+      layers.push_back(
+          {origin != nullptr ? origin->name : layer.name, origin != nullptr ? origin->op : "input"});
     // Each reader of a tensor may dequantise it anew.
     LayerError& own = layers[place->second];
     double& error = OnlyRecodes(*match.value->producer()) ? own.result : own.arithmetic;

@@ -11,6 +11,7 @@
 #include "ops/cast.h"
 #include "ops/convolution.h"
 #include "ops/matmul.h"
+#include "ops/movement.h"
 #include "ops/normalization.h"
 #include "ops/pooling.h"
 #include "ops/quantized_products.h"
@@ -33,6 +34,10 @@ struct Lineage {
   // A quantised product since the last pair, and the first model's products that it may stand for.
   const Node* product = nullptr;
   References::List layers;
+
+  // If it is codes, or has only been decoded and moved since: the tensor that was rounded, and the scale.
+  const Reference* rounded = nullptr;
+  Tensor scale;
 };
 
 bool SameSizes(Shape a, Shape b) {
@@ -95,12 +100,15 @@ References::List ReadersPastClips(const Reference& read) {
   return readers;
 }
 
+bool MovesOrPicks(const Node& node) {
+  const Flow flow = node.op().info().flow;
+  return flow == Flow::kMove || flow == Flow::kView || node.As<MaxPool>() != nullptr;
+}
+
 // The first model's result for a node that only moves or picks codes.
 const Reference* MovedAlike(const Node& node, const Reference* read, const Tensor& result) {
-  const Flow flow = node.op().info().flow;
-  const bool moves = flow == Flow::kMove || flow == Flow::kView || node.As<MaxPool>() != nullptr;
-  if (!moves || read == nullptr || !IsFloat(read->tensor.element()) || !IsInteger(result.element()) ||
-      node.results().size() > 1) {
+  if (!MovesOrPicks(node) || read == nullptr || !IsFloat(read->tensor.element()) ||
+      !IsInteger(result.element()) || node.results().size() > 1) {
     return nullptr;
   }
   for (const Reference* reader : ReadersPastClips(*read)) {
@@ -120,6 +128,18 @@ References::List ProductsOf(const Node& node, const Reference* read, const Tenso
     return node.origins.front()->name.starts_with(product->node()->origins.front()->name);
   });
   return products;
+}
+
+bool DecodesWeights(const Node& node) {
+  return node.IsOneOf<MatMul, Gemm, Conv>() && node.operand(1)->ProducerIf<DequantizeLinear>() != nullptr;
+}
+
+// A quantised model has one mismatch after another, and no wrong pair is that near.
+bool IsQuantizationNoise(const Match& match) {
+  constexpr double kMostNoise = 0.25;
+  const Node& node = *match.value->producer();
+  return (match.product != nullptr || DecodesWeights(node) || node.As<DequantizeLinear>() != nullptr) &&
+         match.distance.position >= 0 && match.distance.root_mean_square < kMostNoise;
 }
 
 class GuidedRun {
@@ -155,9 +175,18 @@ class GuidedRun {
         lineage.reference = i == 0 ? read : nullptr;
       } else if (const Reference* moved = MovedAlike(node, read, results[i])) {
         lineage.reference = moved;
+      } else if (const Reference* encoded =
+                     lineage.reference == nullptr ? EncodedBy(*value, results[i]) : nullptr) {
+        lineage.reference = encoded;
       } else if (!OnlyRecodes(node) && !value->type.contents && lineage.product == nullptr) {
         ++lineage.unpaired;
         ++pairing_.unpaired;
+      }
+      // The same scale again rounds nothing.
+      if (node.As<QuantizeLinear>() != nullptr &&
+          (lineage.rounded == nullptr || !Identical(lineage.scale, operands[1]))) {
+        lineage.rounded = lineage.reference;
+        lineage.scale = operands[1];
       }
       lineages_[value] = std::move(lineage);
     }
@@ -186,7 +215,23 @@ class GuidedRun {
       }
     }
     if (OnlyRecodes(node)) lineage.reference = LineageOf(node.operand(0)).reference;
+    if (!sources.empty() && (OnlyRecodes(node) || MovesOrPicks(node)) && node.As<Concat>() == nullptr) {
+      lineage.rounded = LineageOf(sources[0]).rounded;
+      lineage.scale = LineageOf(sources[0]).scale;
+    }
     return lineage;
+  }
+
+  // ONNX Runtime's quantiser names codes after the tensor that they stand for.
+  const Reference* EncodedBy(const Value& codes, const Tensor& result) const {
+    constexpr std::string_view kSuffix = "_quantized";
+    if (!IsInteger(result.element()) || !codes.name.ends_with(kSuffix)) return nullptr;
+    for (const Reference* reference :
+         references_.Named(codes.name.substr(0, codes.name.size() - kSuffix.size()))) {
+      if (IsFloat(reference->tensor.element()) && reference->tensor.shape() == result.shape())
+        return reference;
+    }
+    return nullptr;
   }
 
   double NoiseFor(const Tensor& tensor) const { return IsFloat(tensor.element()) ? pairing_.noise : 0; }
@@ -228,7 +273,8 @@ class GuidedRun {
   }
 
   std::vector<std::pair<const Reference*, PairedBy>> Candidates(const Node& node, const Value* value,
-                                                                const Tensor& result, const Lineage& lineage) {
+                                                                const Tensor& result,
+                                                                const Lineage& lineage) {
     std::vector<std::pair<const Reference*, PairedBy>> candidates;
     const auto offer = [&](const Reference* reference, PairedBy way) {
       const bool is_new =
@@ -254,7 +300,9 @@ class GuidedRun {
     };
     if (!has_namesake && !node.origins.empty()) {
       for (const Reference* reference : references_.OfNode(node.origins.front()->name)) {
-        if (is_counterpart(reference)) offer(reference, PairedBy::kName);
+        // An optimiser that moves a transpose past a node keeps the node's name, but not its result's.
+        if (is_counterpart(reference) && !AreReordered(reference->tensor, result, NoiseFor(result)))
+          offer(reference, PairedBy::kName);
       }
     }
     for (size_t i = 0; i < node.operands().size(); ++i) {
@@ -315,6 +363,9 @@ class GuidedRun {
     const Node& node = *match.value->producer();
     const Node* other = reference.node();
     if (other == nullptr || OnlyRecodes(node) || !node.regions().empty()) return true;
+    // Where the data is scaled to suit its codes, the weights differ by far more than their rounding.
+    const bool is_smoothed = match.unpaired_before > 0 && DecodesWeights(node) && !DecodesWeights(*other);
+    if (is_smoothed) match.product = &node;
     if (match.product != nullptr && !MultipliesCodes(*other)) {
       match.change = "it is quantised";
       return true;
@@ -348,6 +399,8 @@ class GuidedRun {
     match.product = std::exchange(lineage.product, nullptr);
     const References::List layers = std::exchange(lineage.layers, {});
     if (!layers.empty() && std::ranges::count(layers, match.reference) == 0) match.layer = layers.front();
+    if (match.value->ProducerIf<DequantizeLinear>() != nullptr) match.layer = lineage.rounded;
+    match.unpaired_before = lineage.unpaired;
     // A likeness of values may be chance, so it changes nothing.
     Tensor replacement = result;
     if (match.paired_by != PairedBy::kValue && SameSizes(expected.shape(), result.shape())) {
@@ -359,7 +412,6 @@ class GuidedRun {
                      (FindChange(match, operands) || spoiled || std::isinf(match.distance.error));
     if (match.mismatch) {
       match.computed = result;
-      match.unpaired_before = lineage.unpaired;
       for (const size_t earlier : lineage.mismatches) pairing_.matches[earlier].upsets_next = true;
       lineage.mismatches = {pairing_.matches.size()};
     } else if (!OnlyRecodes(*match.value->producer()) && !(lineage.spoiled && differs)) {
@@ -440,7 +492,7 @@ Pairing PairTensors(const Session& session, const std::vector<Tensor>& inputs, c
   ValueSet tried;
   for (int retry = 0; retry < kMostRetries; ++retry) {
     const auto suspect = std::ranges::find_if(pairing.matches, [&](const Match& match) {
-      return match.upsets_next && !tried.contains(match.value);
+      return match.upsets_next && !IsQuantizationNoise(match) && !tried.contains(match.value);
     });
     if (suspect == pairing.matches.end()) break;
     const Value* value = suspect->value;

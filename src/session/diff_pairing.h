@@ -17,9 +17,8 @@ struct Match {
   Distance distance;
   bool mismatch = false;
 
-  // If it is the first pair after a quantised product: that node, and the reference of what it stands for.
-  const Node* product = nullptr;
-  const Reference* layer = nullptr;
+  const Node* product = nullptr;     // The quantised product that it is the first pair after, if any.
+  const Reference* layer = nullptr;  // What that product or its quantiser stands for, if not `reference`.
 
   // Only for a mismatch.
   Tensor computed;

@@ -57,7 +57,9 @@ def with_four_bits(made):
         names = [f"{product.name}_{part}" for part in ("codes", "scales", "points")]
         made.graph.initializer.extend(map(weight, names, (codes, scales, points)))
         sizes = {"K": k, "N": n, "block_size": 32, "domain": "com.microsoft"}
-        product.CopyFrom(node("MatMulNBits", [product.input[0], *names], product.output, "q4" + product.name, **sizes))
+        product.CopyFrom(
+            node("MatMulNBits", [product.input[0], *names], product.output, "q4" + product.name, **sizes)
+        )
     made.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     return made
 
@@ -69,7 +71,7 @@ def quantized(source, form):
     elif form == "int4":
         onnx.save(with_four_bits(onnx.load(source)), target)
     else:
-        samples = map(sample, range(8))
+        samples = map(sample, range(100, 164))
         quantize_static(
             source,
             target,
@@ -170,5 +172,64 @@ def test_diff_ranks_the_fragile_layer_first(tensorsan, form, fragile):
     layers = diff.json["layers"]
     assert (layers[0]["node"], layers[0]["op"]) == (fragile, "MatMul"), diff.text
     assert layers[0]["arithmetic_error"] > 3 * layers[1]["error"], diff.text
-    assert {"m1", "m2", "m3"} | (set() if form == "int4" else {"c1", "c2"}) <= {each["node"] for each in layers}
+    assert {"m1", "m2", "m3"} | (set() if form == "int4" else {"c1", "c2"}) <= {
+        each["node"] for each in layers
+    }
+    assert not {"relu", "pool", "flatten"} & {each["node"] for each in layers}, diff.text
     assert "quantisation error" in diff.text
+
+
+def test_diff_measures_a_layer_as_numpy_does(tensorsan):
+    x, w = (f32(np.random.default_rng(seed).normal(size=(32, 32))) for seed in (0, 1))
+    codes, step = np.int8(np.rint(w * 8)), f32(0.25)
+    nodes = [
+        node("DequantizeLinear", ["codes", "scale"], ["w"]),
+        node("MatMul", ["x", "w"], ["h"], name="product"),
+        node("QuantizeLinear", ["h", "step", "zero"], ["q"]),
+        node("DequantizeLinear", ["q", "step", "zero"], ["d"]),
+    ]
+    values = {"codes": codes, "scale": f32(1 / 8), "step": step, "zero": np.int8(0)}
+    ports = [port("x", [32, 32])]
+    first = model([nodes[1], node("Neg", ["h"], ["y"])], ports, weights=[weight("w", w)])
+    second = model(
+        [*nodes, node("Neg", ["d"], ["y"])], ports, weights=[weight(*each) for each in values.items()]
+    )
+    [layer] = Diff(tensorsan, first, second, feeds={"x": x}).json["layers"]
+    h = x @ w
+    arithmetic, result = (
+        np.linalg.norm(y - h) / np.linalg.norm(h) for y in (x @ codes / 8, np.rint(h / step) * step)
+    )
+    expected = {"error": np.hypot(arithmetic, result), "arithmetic_error": arithmetic, "result_error": result}
+    assert (layer.pop("node"), layer.pop("op")) == ("product", "MatMul")
+    assert layer == pytest.approx(expected, rel=1e-3)
+
+
+def test_diff_ranks_no_layers_of_a_float_model(tensorsan):
+    changed = network()
+    changed.graph.node[4].op_type = "Sub"
+    diff = Diff(tensorsan, network(), changed, feeds=sample(0))
+    assert (diff.errors, diff.json["layers"]) == (["residual"], [])
+    assert "quantisation error" not in diff.text
+
+
+def test_diff_pairs_codes_by_name_after_a_node_that_is_spelled_anew(tensorsan):
+    first, second = network(), network()
+    first.graph.node[1].op_type = "HardSwish"
+    del second.graph.node[1]
+    second.graph.node.insert(1, node("HardSigmoid", ["a"], ["gate"], name="gate", alpha=1 / 6))
+    second.graph.node.insert(2, node("Mul", ["a", "gate"], ["b"], name="swish"))
+    diff = Diff(tensorsan, first, quantized(tensorsan.save(second), "operators"), feeds=sample(0))
+    assert {"relu", "c2", "residual", "m1", "m2", "m3"} <= {each["node"] for each in diff.json["layers"]}, (
+        diff.text
+    )
+    assert diff.json["layers"][0]["error"] < 0.05, diff.text
+
+
+def test_diff_takes_no_moved_transpose_for_an_error(tensorsan):
+    def spelled(*steps):
+        nodes = [node(op, [source], [result], name=op) for op, source, result in steps]
+        return model(nodes, [port("x", [4, 4])])
+
+    first = spelled(("Transpose", "x", "a"), ("Sin", "a", "b"), ("Softmax", "b", "y"))
+    second = spelled(("Sin", "x", "moved"), ("Transpose", "moved", "b"), ("Softmax", "b", "y"))
+    assert Diff(tensorsan, first, second, feeds={"x": sample(0)["x"][0, 0, :4, :4]}).findings == []

@@ -123,6 +123,19 @@ def test_diff_names_the_node_that_changed():
     assert "Worst pairs" in wrong.to_html()
 
 
+def test_diff_ranks_quantised_layers():
+    x, w = values(2, 64), values(64, 64, seed=1)
+    scale = np.abs(w).max() / np.float32(127)
+    codes = np.rint(w / scale).astype(np.int8)
+    nodes = [node("DequantizeLinear", ["codes", "scale"], ["w"]), *layer().graph.node]
+    quantized = model(nodes, [port("x", ["n", 64])], weights=[weight("codes", codes), weight("scale", scale)])
+    report = ts.diff(layer(), quantized, x)
+    error = pytest.approx(np.linalg.norm(x @ (codes * scale - w)) / np.linalg.norm(x @ w), rel=0.01)
+    assert report.layers == (ts.Layer("product", "MatMul", error, error, 0),)
+    assert "Worst layers" in report.to_html()
+    assert ts.diff(layer(), layer(seed=2)).layers == ()
+
+
 def test_optimize_gives_back_the_kind_of_thing_it_was_given(tmp_path):
     nodes = [node("Identity", ["x"], ["a"]), node("Neg", ["w"], ["b"]), node("Add", ["a", "b"], ["y"])]
     proto = model(nodes, [port("x", ["n"])], [port("y", ["n"])], [weight("w", values(1))])
