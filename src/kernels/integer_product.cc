@@ -101,6 +101,13 @@ class IntegerProduct final : public Kernel {
         reads_in_place_(IsPointwise(window().height) && IsPointwise(window().width) && !shape.signed_data &&
                         layout_.depth == layout_.padded_depth) {
     Expect(!layout_.is_depthwise || layout_.taps <= kMaxDepthwiseTaps, "a depthwise window is too large");
+    const auto& [batch, height, width] = window();
+    if (!layout_.is_depthwise || !IsWhollyInside(0, height) || !IsWhollyInside(0, width)) return;
+    for (int64_t down = 0; down < height.kernel; ++down) {
+      for (int64_t across = 0; across < width.kernel; ++across)
+        tap_offsets_.push_back((down * height.dilation * width.input + across * width.dilation) *
+                               layout_.columns);
+    }
   }
 
   std::string_view name() const override {
@@ -212,7 +219,8 @@ class IntegerProduct final : public Kernel {
     const int64_t inputs = layout_.inputs;
     const int64_t channels = shape_.conv.input_channels;
     const int64_t run = width.kernel * inputs;
-    const int64_t line_stride = height.dilation * width.input * channels;
+    const int64_t line_stride =
+        IsWhollyInside(0, height) && height.kernel > 1 ? height.dilation * width.input * channels : 0;
     const int64_t spare = layout_.padded_depth - layout_.depth;
     const bool is_contiguous = width.dilation == 1 && inputs == channels;
     const auto* data = static_cast<const uint8_t*>(task.call.inputs[kData]) + task.group * inputs;
@@ -328,8 +336,16 @@ class IntegerProduct final : public Kernel {
     const auto* data = static_cast<const uint8_t*>(task.call.inputs[kData]);
     const auto* padding = reinterpret_cast<const uint8_t*>(task.call.scratch);
     const uint8_t** taps = task.desk.depthwise.taps.data();
+    const int64_t* offsets = tap_offsets_.data();
+    const int64_t count = layout_.taps;
     Cursor cursor(window, pixels.begin);
     for (int64_t pixel = 0; pixel < pixels.size(); ++pixel, cursor.Advance()) {
+      if (IsWhollyInside(cursor.x(), width) && IsWhollyInside(cursor.y(), height)) {
+        const uint8_t* first = data + cursor.PixelAt(cursor.y(), cursor.x()) * channels;
+#pragma GCC unroll 4
+        for (int64_t tap = 0; tap < count; ++tap) *taps++ = first + offsets[tap];
+        continue;
+      }
       for (int64_t down = 0, y = cursor.y(); down < height.kernel; ++down, y += height.dilation) {
         for (int64_t across = 0, x = cursor.x(); across < width.kernel; ++across, x += width.dilation)
           *taps++ =
@@ -389,6 +405,7 @@ class IntegerProduct final : public Kernel {
   Dot dot_;
   IntegerTail tail_;
   bool reads_in_place_;
+  std::vector<int64_t> tap_offsets_;  // Of a depthwise window that meets no padding.
 };
 
 }  // namespace

@@ -115,35 +115,48 @@ void MultiplyTile(const IntegerTile& tile) {
   }
 }
 
-template <int kVectors, bool kWhole>
-HWY_INLINE void SlideCodesOver(const DepthwiseTile tile, int64_t first) {
+// Several pixels at a time share the loads of the weights, and the cost of the loop.
+template <int kPixels, int kVectors, bool kWhole>
+HWY_INLINE void SlideCodesAt(const DepthwiseTile& tile, int64_t pixel, int64_t first) {
   const Integers flip = hn::Set(kIntegers, tile.flip);
   const int64_t count = kWhole ? kLanes : tile.channels - first;
-  for (int64_t pixel = 0; pixel < tile.pixels; ++pixel) {
-    Integers sums[kVectors];
+  Integers sums[kPixels * kVectors];
+  TENSORSAN_UNROLL
+  for (int i = 0; i < kPixels * kVectors; ++i)
+    sums[i] = LoadIntegers(&tile.terms->offsets[first + i % kVectors * kLanes]);
+  for (int64_t tap = 0; tap < tile.tap_count; ++tap) {
+    const int32_t* weights = tile.weights + tap * kIntegerPanel + first;
     TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) sums[v] = LoadIntegers(&tile.terms->offsets[first + v * kLanes]);
-    for (int64_t tap = 0; tap < tile.tap_count; ++tap) {
-      const uint8_t* codes = tile.taps[pixel * tile.tap_count + tap] + tile.first_channel + first;
-      const int32_t* weights = tile.weights + tap * kIntegerPanel + first;
-      TENSORSAN_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[v] +=
-            MultiplyCodes(LoadCodes(codes + v * kLanes, count) ^ flip, LoadIntegers(weights + v * kLanes));
-    }
-    TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const int64_t column = first + v * kLanes;
-      Store(Scaled(sums[v], *tile.terms, column, tile.gives_sums), tile.c + pixel * kIntegerPanel + column);
+    for (int i = 0; i < kPixels * kVectors; ++i) {
+      const uint8_t* codes =
+          tile.taps[(pixel + i / kVectors) * tile.tap_count + tap] + tile.first_channel + first;
+      const int64_t lane = i % kVectors * kLanes;
+      sums[i] += MultiplyCodes(LoadCodes(codes + lane, count) ^ flip, LoadIntegers(weights + lane));
     }
   }
+  TENSORSAN_UNROLL
+  for (int i = 0; i < kPixels * kVectors; ++i) {
+    const int64_t column = first + i % kVectors * kLanes;
+    Store(Scaled(sums[i], *tile.terms, column, tile.gives_sums),
+          tile.c + (pixel + i / kVectors) * kIntegerPanel + column);
+  }
+}
+
+template <int kVectors, bool kWhole>
+HWY_INLINE void SlideCodesOver(const DepthwiseTile tile, int64_t first) {
+  constexpr int kPixels = kVectors > 2 ? 2 : 4;
+  int64_t pixel = 0;
+  for (; pixel + kPixels <= tile.pixels; pixel += kPixels)
+    SlideCodesAt<kPixels, kVectors, kWhole>(tile, pixel, first);
+  for (; pixel < tile.pixels; ++pixel) SlideCodesAt<1, kVectors, kWhole>(tile, pixel, first);
 }
 
 inline void SlideCodes(const DepthwiseTile& tile) {
   if (tile.channels == kIntegerPanel) return SlideCodesOver<kIntegerVectors, true>(tile, 0);
   int64_t first = 0;
   for (; first + 2 * kLanes <= tile.channels; first += 2 * kLanes) SlideCodesOver<2, true>(tile, first);
-  for (; first < tile.channels; first += kLanes) SlideCodesOver<1, false>(tile, first);
+  for (; first + kLanes <= tile.channels; first += kLanes) SlideCodesOver<1, true>(tile, first);
+  if (first < tile.channels) SlideCodesOver<1, false>(tile, first);
 }
 
 template <Dot kDot, int kRows>
