@@ -190,14 +190,17 @@ void DefineConvert(CLI::App& command, Arguments& arguments) {
   AddPath(command, "--data", arguments.data, "A folder of samples, to calibrate and to verify on.")
       ->type_name("DIR")
       ->excludes("--input");
-  AddNumber(command, "--tolerance", options.tolerance, 0.0, 1e6,
-            Format("Bounds each output's largest error, as a share of its largest value, and likewise its rms "
-                   "error. Defaults: {}.",
-                   list([](const ConvertTarget& target) {
-                     return Format("{} {}", target.name, target.default_tolerance);
-                   })));
+  AddNumber(
+      command, "--tolerance", options.tolerance, 0.0, 1e6,
+      Format("Bounds each output's largest error, as a share of its largest value, and likewise its rms "
+             "error. Defaults: {}.",
+             list([](const ConvertTarget& target) {
+               return Format("{} {}", target.name, target.default_tolerance);
+             })));
   const auto read_method = [&options](const std::string& text) { options.calibration = text; };
-  command.add_option_function<std::string>("--calibration", read_method, "How int8 sets a range. Default: minmax.")
+  command
+      .add_option_function<std::string>("--calibration", read_method,
+                                        "How int8 sets a range. Default: percentile.")
       ->type_name("minmax|percentile|mse");
   AddNumber<int64_t>(command, "--block-size", options.block_size, 16, 256,
                      "How many int4 weights share a scale. Default: 32.");

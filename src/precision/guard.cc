@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <span>
 
 // Rounding errors are independent, so their squares add. The search halves whichever group errs most, so one
 // sensitive node among n costs 2 log n probes, and it verifies only when the sum of the rest promises
@@ -18,7 +20,7 @@ double Energy(const std::vector<Suspects>& groups) {
   return sum;
 }
 
-Selection Only(size_t candidates, const std::vector<Suspects>& groups) {
+Selection Only(size_t candidates, std::span<const Suspects> groups) {
   Selection selection(candidates);
   for (const Suspects& group : groups) std::fill_n(selection.begin() + group.first, group.count, true);
   return selection;
@@ -28,6 +30,27 @@ Selection Only(size_t candidates, const std::vector<Suspects>& groups) {
 bool IsPromising(double error, double removed, double rest, double tolerance) {
   const double share = std::isfinite(error) ? std::pow(tolerance / error, 2) : 1;
   return rest == 0 || (std::isfinite(rest) && rest <= std::min(share, kLeastProgress) * (rest + removed));
+}
+
+// The estimates are cautious, so fewer of the suspects may do. The first `too_few` are known not to.
+bool Pardon(std::vector<Suspects>& reverted, size_t too_few, size_t candidates,
+            FunctionRef<bool(const Selection&)> holds) {
+  const auto holds_without = [&](size_t count) {
+    Selection selection = Only(candidates, std::span(reverted).first(count));
+    selection.flip();
+    return holds(selection);
+  };
+  bool last_held = true;
+  while (too_few + 1 < reverted.size()) {
+    const size_t middle = std::midpoint(too_few, reverted.size());
+    last_held = holds_without(middle);
+    if (last_held) {
+      reverted.resize(middle);
+    } else {
+      too_few = middle;
+    }
+  }
+  return last_held || holds_without(reverted.size());
 }
 
 }  // namespace
@@ -41,6 +64,7 @@ GuardVerdict GuardAccuracy(size_t candidates, double tolerance, FunctionRef<doub
 
   std::vector<Suspects> narrow = {{0, candidates, error}};
   double removed = 0;  // Since the last verification.
+  size_t too_few = 0;
   for (int splits = 0; !narrow.empty();) {
     const auto place = std::ranges::max_element(narrow, {}, &Suspects::error);
     const Suspects worst = *place;
@@ -48,7 +72,7 @@ GuardVerdict GuardAccuracy(size_t candidates, double tolerance, FunctionRef<doub
     if (worst.count > 1 && splits++ < kMostSplits) {
       const size_t half = worst.count / 2;
       for (Suspects part : {Suspects{worst.first, half}, Suspects{worst.first + half, worst.count - half}}) {
-        part.error = probe(Only(candidates, {part}));
+        part.error = probe(Only(candidates, {&part, 1}));
         narrow.push_back(part);
       }
       continue;
@@ -61,6 +85,11 @@ GuardVerdict GuardAccuracy(size_t candidates, double tolerance, FunctionRef<doub
     verdict.holds = error <= tolerance;
     if (verdict.holds) break;
     removed = 0;
+    too_few = verdict.reverted.size();
+  }
+  if (verdict.holds) {
+    verdict.holds = Pardon(verdict.reverted, too_few, candidates,
+                           [&](const Selection& selection) { return verify(selection) <= tolerance; });
   }
   return verdict;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "passes/passes.h"
 #include "precision/quantize_plan.h"
@@ -72,6 +73,17 @@ void ChooseScales(QuantizationPlan& plan, Calibrate calibrate) {
   }
 }
 
+std::unordered_set<const Node*> SitesOutOfReach(const QuantizationPlan& plan, const Graph& main,
+                                                Calibrate samples) {
+  std::unordered_set<const Node*> nodes;
+  for (const Site& site : plan.sites) nodes.insert(site.node);
+  for (const Node* node : main.nodes()) nodes.erase(node);
+  if (nodes.empty()) return nodes;
+  samples("following branches", [&](const Node& node, int /*depth*/, const std::vector<Tensor>& /*operands*/,
+                                    std::vector<Tensor>& /*results*/) { nodes.erase(&node); });
+  return nodes;
+}
+
 std::vector<size_t> ActivationsOf(const Site& site) {
   std::vector<size_t> all = site.inputs;
   if (site.result) all.push_back(*site.result);
@@ -123,7 +135,7 @@ std::string CoarsenessOf(const Site& site, const QuantizationPlan& plan) {
 }  // namespace
 
 Quantizer::Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate,
-                     kernels::Workers& workers)
+                     Calibrate held_out, kernels::Workers& workers)
     : model_(model), plan_(std::make_unique<QuantizationPlan>(FindSites(*model.graph, options))) {
   QuantizationPlan& plan = *plan_;
   Watch(plan, calibrate, "calibrating: ranges", [&](size_t i, const Tensor& tensor) {
@@ -134,10 +146,12 @@ Quantizer::Quantizer(const Model& model, const QuantizeOptions& options, Calibra
   const bool is_static = options.scheme == Scheme::kStaticInt8;
   if (is_static) ChooseScales(plan, calibrate);
 
+  const std::unordered_set<const Node*> unverifiable = SitesOutOfReach(plan, *model.graph, held_out);
   const auto is_unseen = [&](size_t index) { return plan.activations[index].statistics.channels() == 0; };
   for (Site& site : std::exchange(plan.sites, {})) {
-    if (is_static && std::ranges::any_of(ActivationsOf(site), is_unseen)) {
-      unreached_.push_back(site.node);
+    const bool lacks_scale = is_static && std::ranges::any_of(ActivationsOf(site), is_unseen);
+    if (lacks_scale || unverifiable.contains(site.node)) {
+      unreached_.push_back({site.node, lacks_scale});
       continue;
     }
     RoundWeights(site, plan, workers);

@@ -19,26 +19,31 @@ enum class Scheme { kStaticInt8, kDynamicInt8, kInt4Weights };
 
 struct QuantizeOptions {
   Scheme scheme = Scheme::kStaticInt8;
-  Calibration calibration = Calibration::kMinMax;
+  Calibration calibration = Calibration::kPercentile;
   int64_t block_size = 32;  // Of int4 weights: a power of two from 16 up.
 };
 
 // Runs the model on each of some samples, of which there may be none.
 using Calibrate = FunctionRef<void(std::string_view activity, const Observer&)>;
 
+// A node in a branch or a loop, which has no scale, or whose error cannot be measured.
+struct Unreached {
+  const Node* node = nullptr;
+  bool by_calibration = false;  // Otherwise, by the held-out samples.
+};
+
 struct QuantizationPlan;
 
 class Quantizer {
  public:
   // Calibrates, and rounds every weight. The model should be simplified, and must outlive this.
-  Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate,
+  Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate, Calibrate held_out,
             kernels::Workers& workers);
   ~Quantizer();
 
   const std::vector<const Node*>& candidates() const { return candidates_; }  // In the graph's order.
 
-  // The nodes that need a calibrated scale, and that no sample reached.
-  const std::vector<const Node*>& unreached() const { return unreached_; }
+  const std::vector<Unreached>& unreached() const { return unreached_; }
 
   Model Quantize(const Selection& selection) const;
 
@@ -52,7 +57,7 @@ class Quantizer {
   const Model& model_;
   std::unique_ptr<QuantizationPlan> plan_;
   std::vector<const Node*> candidates_;
-  std::vector<const Node*> unreached_;
+  std::vector<Unreached> unreached_;
 };
 
 }  // namespace tensorsan

@@ -179,8 +179,9 @@ class Converter {
       return judge_.Measure(make_probe(selection), probing, activity, /*rough=*/true).error;
     };
     const GuardVerdict verdict = GuardAccuracy(candidates.size(), result_.tolerance, verify, probe);
-    result_.error = best_->error;
-    result_.outputs = best_->outputs;
+    const Measurement& reported = verdict.holds ? latest_ : *best_;
+    result_.error = reported.error;
+    result_.outputs = reported.outputs;
     if (!verdict.holds) Fail(candidates.size());
 
     Selection selection(candidates.size(), true);
@@ -297,7 +298,10 @@ class Converter {
       Watch(simple, calibrating_, activity, observer);
       workshop_.Progress("rounding weights");
     };
-    const Quantizer quantizer(simple, QuantizingOptions(), calibrate, workshop_.context);
+    const auto held_out = [&](std::string_view activity, const Observer& observer) {
+      Watch(simple, measured_, activity, observer);
+    };
+    const Quantizer quantizer(simple, QuantizingOptions(), calibrate, held_out, workshop_.context);
     const std::vector<const Node*>& candidates = quantizer.candidates();
     if (candidates.empty()) {
       result_.failure = Format("{} has nothing that {} could shrink", Printable(model_.path), options_.to);
@@ -306,14 +310,11 @@ class Converter {
       return;
     }
     const auto make = [&](const Selection& narrow) { return quantizer.Quantize(narrow); };
-    const Selection selection = Guard(candidates, make, make, [&] {
-      return quantizer.Weaknesses([&](std::string_view activity, const Observer& observer) {
-        Watch(simple, measured_, activity, observer);
-      });
-    });
-    for (const Node* unreached : quantizer.unreached()) {
-      result_.kept.push_back(
-          {KeptWide::Cause::kUnreached, "no calibration sample reaches it", {MainOrigin(*unreached)}});
+    const Selection selection = Guard(candidates, make, make, [&] { return quantizer.Weaknesses(held_out); });
+    for (const auto& [node, by_calibration] : quantizer.unreached()) {
+      const char* reason = by_calibration ? "no calibration sample reaches it"
+                                          : "no sample that verifies the model reaches it";
+      result_.kept.push_back({KeptWide::Cause::kUnreached, reason, {MainOrigin(*node)}});
     }
     result_.nodes = std::ssize(candidates) + std::ssize(quantizer.unreached());
     result_.narrow_nodes = std::ranges::count(selection, true);

@@ -28,7 +28,7 @@ HELD_OUT = SAMPLES[3::4]
 
 
 def parallel_products(sensitive, count=12):
-    """Their results are summed. A sensitive one adds a large offset to its data, and takes it off its result."""
+    """They are summed. A sensitive one adds a large offset to its data, and takes it off its result."""
     nodes, weights = [], {}
     for i in range(count):
         offset = np.full(64, 500 if i in sensitive else 0.5, np.float32)

@@ -1,4 +1,4 @@
-"""`convert` to int8 and int4: the forms that it writes, their accuracy, and the graphs that it must cope with."""
+"""`convert` to int8 and int4: the forms that it writes, their accuracy, and awkward graphs."""
 
 import numpy as np
 import pytest
@@ -225,7 +225,7 @@ def test_a_mask_that_reaches_a_product_sets_no_scale(tensorsan, hidden):
 def test_minmax_spans_the_calibration_samples_alone(tensorsan):
     samples = [{"x": np.random.default_rng(i).uniform(-1, 3, (8, 32)).astype(np.float32)} for i in range(4)]
     samples[3]["x"][0, 0] = 3.25
-    new = convert(tensorsan, product(normal(32, 8)), "int8", samples)
+    new = convert(tensorsan, product(normal(32, 8)), "int8", samples, "--calibration", "minmax")
     seen = np.stack([sample["x"] for sample in samples[:3]])
     step = (seen.max() - seen.min()) / 255
     assert input_scale(new) == (pytest.approx(step), round(-seen.min() / step))
@@ -305,6 +305,14 @@ def test_a_branch_that_no_sample_takes_stays_in_float(tensorsan):
     )
     assert new.kept() == ["times_outer"] and new.report["kept"][0]["cause"] == "unreached"
     assert new.error_on({"x": normal(8, 32), "flag": np.array(False)}) < 1e-6
+
+
+@each_target
+def test_a_branch_that_cannot_be_verified_stays_in_float(tensorsan, to):
+    samples = [x | {"flag": np.array(i != 0)} for i, x in enumerate(normal_samples(8, 32))]
+    new = convert(tensorsan, branches(), to, samples)
+    assert new.kept() == ["times_outer"] and "no sample that verifies the model reaches it" in new.text
+    assert new.error_on(samples[0]) < 1e-6
 
 
 @each_target
