@@ -1,6 +1,8 @@
 """An evaluator that shares nothing with tensorsan: ONNX Runtime computes one node at a time in float32, and
-NumPy rounds in between. Given a whole fp16 graph, ONNX Runtime would skip that rounding on a CPU."""
+NumPy rounds in between: to a chosen type, and to each 16-bit type that the model declares. Given a whole
+fp16 graph, ONNX Runtime would skip that rounding on a CPU."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -74,6 +76,20 @@ def _divides_integers_by_zero(node: NodeProto, operands: list[Array]) -> bool:
     return node.op_type in ("Div", "Mod") and operands[1].dtype.kind in "iu" and not operands[1].all()
 
 
+def _is_narrow(dtype: np.dtype[Any]) -> bool:
+    return dtype in _TYPES.values()
+
+
+def _result_type(node: NodeProto, operands: list[Array]) -> np.dtype[Any] | None:
+    """That of the node's float result, if it has one."""
+    for attribute in node.attribute:
+        if attribute.name in ("to", "dtype"):
+            return np.dtype(helper.tensor_dtype_to_np_dtype(attribute.i))
+    if node.op_type == "CastLike":
+        return operands[1].dtype
+    return next((x.dtype for x in operands if _is_narrow(x.dtype) or x.dtype == np.float32), None)
+
+
 class Evaluator:
     """Runs models whose external data lies in `folder`, and keeps that data between runs."""
 
@@ -104,21 +120,37 @@ class Evaluator:
         substitutes: Mapping[str, Substitute] | None = None,
         visit: Visitor | None = None,
     ) -> Trace:
-        trace = Trace()
+        trace, main = Trace(), model.graph
 
         def compute(node: NodeProto, operands: list[Array], values: Tensors) -> list[Array]:
             if node.op_type == "If":
                 branch = "then_branch" if operands[0].item() else "else_branch"
                 return run_graph(helper.get_node_attr_value(node, branch), dict(values))
+            if node.op_type == "Loop":
+                return run_loop(node, values)
             if node.op_type == "Constant" and node.attribute[0].name == "value":
                 return [self.weight(node.attribute[0].t, rounding)]
             if substitutes and name_of(node) in substitutes:
                 return [substitutes[name_of(node)](*operands)]
-            results = self._run_node(model, node, operands)
+            results = self._run_as_declared(model, node, operands)
             return [rounding(result) for result in results] if rounding else results
 
+        def run_loop(node: NodeProto, values: Tensors) -> list[Array]:
+            body = helper.get_node_attr_value(node, "body")
+            trips = values[node.input[0]].item() if node.input[0] else math.inf
+            going = values[node.input[1]] if node.input[1] else np.array(True)
+            state = [values[name] for name in node.input[2:]]
+            rows: list[list[Array]] = []
+            while len(rows) < trips and going.item():
+                arguments = zip(body.input, [np.array(len(rows)), going, *state], strict=True)
+                going, *yielded = run_graph(body, values | {port.name: x for port, x in arguments})
+                rows.append(yielded[len(state) :])
+                state = yielded[: len(state)]
+            return state + [np.stack(column) for column in zip(*rows, strict=True)]
+
         def run_graph(graph: GraphProto, values: Tensors) -> list[Array]:
-            values |= {tensor.name: self.weight(tensor, rounding) for tensor in graph.initializer}
+            given = feeds if graph is main else {}
+            values |= {t.name: self.weight(t, rounding) for t in graph.initializer if t.name not in given}
             for node in graph.node:
                 operands = [values[name] for name in node.input if name]
                 results = compute(node, operands, values)
@@ -130,11 +162,23 @@ class Evaluator:
             return [values[output.name] for output in graph.output]
 
         try:
-            outputs = run_graph(model.graph, {n: rounding(x) if rounding else x for n, x in feeds.items()})
+            outputs = run_graph(main, {n: rounding(x) if rounding else x for n, x in feeds.items()})
             trace.outputs = dict(zip((output.name for output in model.graph.output), outputs, strict=True))
         except _RefusalError as refusal:
             trace.refused = str(refusal)
         return trace
+
+    def _run_as_declared(self, model: ModelProto, node: NodeProto, operands: list[Array]) -> list[Array]:
+        if node.op_type == "ConstantOfShape" and node.attribute:
+            return [np.full(operands[0], self.weight(node.attribute[0].t).reshape(()))]
+        wide = [x.astype(np.float32) if _is_narrow(x.dtype) else x for x in operands]
+        dtype = _result_type(node, operands)
+        if dtype is None or not _is_narrow(dtype):
+            return self._run_node(model, node, wide)
+        is_cast = node.op_type in ("Cast", "CastLike")
+        results = wide[:1] if is_cast else self._run_node(model, node, wide)
+        with np.errstate(over="ignore"):
+            return [x.astype(dtype) if is_cast or x.dtype == np.float32 else x for x in results]
 
     def _run_node(self, model: ModelProto, node: NodeProto, operands: list[Array]) -> list[Array]:
         from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
