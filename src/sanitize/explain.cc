@@ -223,9 +223,10 @@ Finding ExplainOverflow(const Rounding& rounding, const Mask& elements) {
   finding.message =
       Format("{} {:.6g}, and {} ends at {:.5g}", Subject(rounding.origin, rounding.producer == nullptr),
              *finding.value, ShortName(rounding.type), LargestFinite(rounding.type));
-  finding.help = rounding.producer != nullptr
-                     ? "keep this node in float32, with those after it until the values are small again"
-                     : "scale it down, or keep it and its users in float32";
+  finding.help = Format("{} in float32, as `tensorsan convert --to {}` does",
+                        rounding.producer != nullptr ? "keep this node and those after it"
+                                                     : "scale it down, or keep it and its users",
+                        ShortName(rounding.type));
   if (std::isfinite(rounding.after.FloatAt(elements.First())))
     finding.message += ", where converters clamp it";
   return finding;
@@ -236,9 +237,11 @@ Finding ExplainUnderflow(const Rounding& rounding, const Mask& elements) {
   finding.message =
       Format("{} {:.4g}, which is {:.4g} in {}", Subject(rounding.origin, rounding.producer == nullptr),
              *finding.value, rounding.after.FloatAt(elements.First()), ShortName(rounding.type));
-  finding.help = rounding.producer == nullptr && rounding.before.size() == 1
-                     ? "raise it to 6.2e-05 or more, or keep it and its users in float32"
-                     : "scale the values up, or keep this stretch in float32";
+  finding.help = Format("{} in float32, as `tensorsan convert --to {}` does",
+                        rounding.producer == nullptr && rounding.before.size() == 1
+                            ? "raise it to 6.2e-05 or more, or keep it and its users"
+                            : "scale the values up, or keep this stretch",
+                        ShortName(rounding.type));
   return finding;
 }
 
