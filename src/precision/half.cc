@@ -21,7 +21,6 @@ constexpr size_t kNone = FloatFlow::kNone;
 constexpr int kMostRounds = 40;
 constexpr double kClampShareOfTolerance = 0.1;
 
-
 bool IsError(const Finding& finding) { return finding.severity == Severity::kError; }
 
 // In float32, where no rounding hides a difference: runtimes without narrow kernels compute so. A row that is
@@ -145,14 +144,16 @@ void Measure(HalfSurvey& survey, size_t sample_count, const HalfConverter::ReadS
 
 struct HalfConverter::State {
   State(const Model& original, const HalfOptions& options)
-      : model(InFloat32(original)), survey{model, options, FloatFlow(model, options.to), Measurements(survey.flow)} {}
+      : model(InFloat32(original)),
+        survey{model, options, FloatFlow(model, options.to), Measurements(survey.flow)} {}
 
   const Model model;
   HalfSurvey survey;
 };
 
 HalfConverter::HalfConverter(const Model& model, const HalfOptions& options, size_t sample_count,
-                             const ReadSample& read, kernels::Isa isa, RunContext& context) : state_(std::make_unique<State>(model, options)) {
+                             const ReadSample& read, kernels::Isa isa, RunContext& context)
+    : state_(std::make_unique<State>(model, options)) {
   HalfSurvey& survey = state_->survey;
   Measure(survey, sample_count, read, isa, context);
   survey.FindNeeds();

@@ -44,8 +44,8 @@ struct HalfModel {
   int64_t narrow_weights = 0;
 };
 
-// Converts floats of 32 and 16 bits to one 16-bit type, but for the stretches that the samples show to need float32.
-// Checker::Check runs the result with a rounding after every node; a plain run computes wider.
+// Converts floats of 32 and 16 bits to one 16-bit type, but for the stretches that the samples show to need
+// float32. Checker::Check runs the result with a rounding after every node; a plain run computes wider.
 class HalfConverter {
  public:
   using ReadSample = std::function<std::vector<Tensor>(size_t)>;

@@ -49,8 +49,8 @@ Measurements::Measurements(const FloatFlow& flow)
   }
 }
 
-void Measurements::AddRun(const Model& model, const FloatFlow& flow, 
-                          const std::vector<Tensor>& inputs, ExactPlan& plan, RunContext& context) {
+void Measurements::AddRun(const Model& model, const FloatFlow& flow, const std::vector<Tensor>& inputs,
+                          ExactPlan& plan, RunContext& context) {
   const std::vector<Tensor> arguments = WithDefaults(model, inputs);
   for (size_t i = 0; i < arguments.size(); ++i) {
     for (const size_t input : flow.sites()[i].writes) floats[input].Add(arguments[i]);

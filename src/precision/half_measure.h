@@ -26,8 +26,8 @@ struct Measurements {
   // Constants are measured at once, since a run may not reach them.
   explicit Measurements(const FloatFlow& flow);
 
-  void AddRun(const Model& model, const FloatFlow& flow, 
-              const std::vector<Tensor>& inputs, ExactPlan& plan, RunContext& context);
+  void AddRun(const Model& model, const FloatFlow& flow, const std::vector<Tensor>& inputs, ExactPlan& plan,
+              RunContext& context);
 };
 
 }  // namespace tensorsan

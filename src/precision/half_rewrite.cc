@@ -18,6 +18,7 @@ using Reading = FloatFlow::Reading;
 constexpr size_t kNone = FloatFlow::kNone;
 constexpr float kLeastFloat16 = 0x1p-24F;
 constexpr int64_t kFirstOpsetWithBFloat16 = 13;
+constexpr int64_t kOpsetWithAllNarrowForms = 22;  // Of those operators that are converted.
 
 // A new value, and the depth of the graph that holds it.
 struct Placed {
@@ -57,8 +58,7 @@ class Rewriter {
     Model& model = made_.model;
     model = {source.path,    source.format, source.producer, source.inputs,
              source.outputs, nullptr,       source.notes};
-    if (narrow_ == ElementType::kBF16 && model.notes.opset != 0)
-      model.notes.opset = std::max(model.notes.opset, kFirstOpsetWithBFloat16);
+    if (narrow_ == ElementType::kBF16) RequireOpset(kFirstOpsetWithBFloat16);
     scopes_.emplace_back();
     for (size_t i = 0; i < model.inputs.size(); ++i) AddInput(i);
     AddNodes(*source.graph);
@@ -79,6 +79,12 @@ class Rewriter {
   size_t depth() const { return scopes_.size() - 1; }
   ElementType TypeOf(size_t site) const { return wide_[site] ? ElementType::kF32 : narrow_; }
   Placed& Form(size_t value, bool wide) { return forms_[value][wide ? 1 : 0]; }
+
+  // Zero leaves the choice to the writer.
+  void RequireOpset(int64_t least) {
+    int64_t& opset = made_.model.notes.opset;
+    if (opset != 0) opset = std::max(opset, least);
+  }
 
   bool IsEverNarrow(size_t index) const {
     const FloatFlow::Float& value = flow_.floats()[index];
@@ -270,6 +276,9 @@ class Rewriter {
     Node* copy = Insert(node, op, operands, {}, site);
     for (size_t i = 0; i < node.results().size(); ++i)
       Define(node.result(i), {copy->result(i), depth()}, wide);
+    // The writer raises the opset only for the types that it can see.
+    if (!wide && !node.result()->type && (narrow_ == ElementType::kBF16 || IsNamed(node, "CumSum")))
+      RequireOpset(kOpsetWithAllNarrowForms);
     made_.nodes += has_type ? 1 : 0;
     made_.wide_nodes += has_type && wide ? 1 : 0;
   }

@@ -264,17 +264,17 @@ std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::
     }
   }
   std::vector<WideStretch> stretches;
-  
+
   std::map<size_t, size_t> positions;
   for (size_t i = 0; i < sites.size(); ++i) {
     if (!belongs(i) || sites[i].kind != Site::Kind::kNode) continue;
     const size_t position = positions.try_emplace(root(i), stretches.size()).first->second;
     stretches.resize(positions.size());
-    
+
     WideStretch& stretch = stretches[position];
     const OriginPtr& origin = sites[i].node->origins.front();
     if (stretch.nodes.empty() || stretch.nodes.back() != origin) stretch.nodes.push_back(origin);
-    
+
     if (const std::string* need = NeedOf(survey, i); need != nullptr && stretch.reason.empty())
       stretch.reason = *need;
   }

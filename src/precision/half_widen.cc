@@ -40,7 +40,8 @@ Op WideForm(const Node& node) {
 
 bool DeclaresNarrowResult(const Node& node) {
   return std::ranges::any_of(node.op().attributes(), [](const Attribute& attribute) {
-    return attribute.name.ends_with("dtype") && IsNarrow(static_cast<ElementType>(std::get<int64_t>(attribute.value)));
+    return attribute.name.ends_with("dtype") &&
+           IsNarrow(static_cast<ElementType>(std::get<int64_t>(attribute.value)));
   });
 }
 

@@ -148,7 +148,8 @@ constexpr auto kNeeds = std::to_array<Need>({
      [](const Node& n) { return n.operand(0)->type.shape && n.operand(0)->type.rank() != 2; }},
     {29, "GatherND ScatterND", "", OperandIs<1, kI32>},
 
-    {14, "CumSum", "", Touches<kBF16>},
+    {14, "BatchNormalization CumSum", "", Touches<kBF16>},
+    {15, "Pow", "", OperandIs<1, kBF16>},
     {16, "GreaterOrEqual If LeakyRelu LessOrEqual Loop PRelu Where", "", Touches<kBF16>},
     {19, "DequantizeLinear QuantizeLinear", "", Touches<kBF16>},
     {20, "ConstantOfShape IsInf", "", Touches<kBF16>},
