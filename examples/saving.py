@@ -34,11 +34,13 @@ def save_example(
         path.replace(folder / "model.onnx")
 
 
-def save_text_model(module: torch.nn.Module, folder: Path, output: str) -> Path:
+def save_text_model(module: torch.nn.Module, folder: Path, output: str, *, dynamo: bool = True) -> Path:
     """Writes model.onnx and its weights, for any batch of token ids and their mask."""
     ids = torch.arange(16).reshape(2, 8)
     inputs = {"input_ids": ids, "attention_mask": (ids != 8).long()}
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / "model.onnx"
-    export(module, path, inputs, [output], {name: {0: "batch", 1: "length"} for name in inputs}, dynamo=True)
+    export(
+        module, path, inputs, [output], {name: {0: "batch", 1: "length"} for name in inputs}, dynamo=dynamo
+    )
     return path

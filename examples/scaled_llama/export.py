@@ -9,8 +9,8 @@ from examples.saving import save_text_model
 from examples.scaled_llama.model import GAINS, Llama, left_padded_batch
 
 
-def write(folder: Path, failure: str, attention: str = "sdpa") -> Path:
-    path = save_text_model(Llama(GAINS[failure], attention), folder, "logits")
+def write(folder: Path, failure: str, attention: str = "sdpa", *, dynamo: bool = True) -> Path:
+    path = save_text_model(Llama(GAINS[failure], attention), folder, "logits", dynamo=dynamo)
     np.savez(folder / "batch.npz", **{name: x.numpy() for name, x in left_padded_batch().items()})
     return path
 

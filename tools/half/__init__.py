@@ -1,0 +1,1 @@
+"""Models that break in fp16, and a comparison of converters on them."""
