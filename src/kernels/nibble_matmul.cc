@@ -33,8 +33,10 @@ const NibbleLoops& NibbleLoopsFor([[maybe_unused]] Isa isa) {
 NibblePanels PanelsOf(const NibbleShape& shape, int64_t lanes) {
   const int64_t blocks = CeilDivide(shape.k, shape.block);
   const int64_t offset = blocks * (1 + shape.block / 8) * lanes * 4;
-  const int64_t width = shape.zero_points == ZeroPoints::kFloats ? 4 : shape.zero_points == ZeroPoints::kNibbles;
-  return {nullptr, shape.block, blocks, RoundUp(offset + blocks * lanes * width, kCacheLine), offset, shape.zero_points};
+  const int64_t width =
+      shape.zero_points == ZeroPoints::kFloats ? 4 : shape.zero_points == ZeroPoints::kNibbles;
+  return {nullptr, shape.block,      blocks, RoundUp(offset + blocks * lanes * width, kCacheLine),
+          offset,  shape.zero_points};
 }
 
 int64_t PackedFloats(const NibbleShape& shape, int64_t lanes) {
@@ -103,11 +105,14 @@ class NibbleMatMul final : public Kernel {
     if (uses_codes()) RoundToCodes(call, whole);
     if (rounds_data_ && whole.codes == nullptr) whole.a = CopyRows(call, true);
 
-    const bool dequantizes = whole.codes == nullptr && rows_ >= kLeastRowsToDequantize;
-    const int64_t band_rows = std::max<int64_t>(kMostBandBytes / depth_ / (whole.codes != nullptr ? 1 : 2), 96);
+    const bool has_fast_floats = loops_.lanes >= nibbles_.lanes;
+    const bool dequantizes = whole.codes == nullptr && rows_ >= kLeastRowsToDequantize && has_fast_floats;
+    const int64_t band_rows =
+        std::max<int64_t>(kMostBandBytes / depth_ / (whole.codes != nullptr ? 1 : 2), 96);
     const int64_t bands = CeilDivide(rows_, band_rows);
     const int64_t groups = CeilDivide(shape_.n, kGroupColumns);
-    const auto cycles = static_cast<double>(depth_ * kGroupColumns) * (0.25 + static_cast<double>(rows_) / bands / 64);
+    const auto cycles =
+        static_cast<double>(depth_ * kGroupColumns) * (0.25 + static_cast<double>(rows_) / bands / 64);
     ForRanges(call.workers, bands * groups, cycles, [&](Range range, std::byte* scratch) {
       ForEachLine(range, groups, [&](int64_t band, Range own) {
         const Range rows = Share(rows_, bands, band);
@@ -125,7 +130,8 @@ class NibbleMatMul final : public Kernel {
 
   void SetWeights(PackedWeightsPtr weights) {
     weights_ = std::move(weights);
-    panels_.data = reinterpret_cast<const std::byte*>(weights_->DataFor(loops_, PackedFloats(shape_, nibbles_.lanes)));
+    panels_.data =
+        reinterpret_cast<const std::byte*>(weights_->DataFor(loops_, PackedFloats(shape_, nibbles_.lanes)));
   }
 
  private:
@@ -138,7 +144,8 @@ class NibbleMatMul final : public Kernel {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const std::span own(copy + row * depth_, depth_);
         std::fill(std::copy_n(FloatInput(call, 0) + row * shape_.k, shape_.k, own.begin()), own.end(), 0.0F);
-        for (int64_t k = 0; rounds && k < depth_; k += shape_.block) RoundInPlace(own.subspan(k, shape_.block));
+        for (int64_t k = 0; rounds && k < depth_; k += shape_.block)
+          RoundInPlace(own.subspan(k, shape_.block));
       }
     });
     return copy;
@@ -187,14 +194,20 @@ class NibbleMatMul final : public Kernel {
         source.data += column / nibbles_.lanes * source.panel_bytes;
         Dequantize(source, first, gemm, packed, packed + kBlockFloats);
         const DenseRows a = {part.a + first, depth_};
-        Multiply(loops_, gemm, {.a = a, .packed_b = packed, .c = part.c + column, .c_stride = part.c_stride, .accumulate = first > 0},
+        Multiply(loops_, gemm,
+                 {.a = a,
+                  .packed_b = packed,
+                  .c = part.c + column,
+                  .c_stride = part.c_stride,
+                  .accumulate = first > 0},
                  WholeProduct(gemm), scratch);
       }
     }
   }
 
   // Whole panels of floats are written in place, and others are packed from `spare`.
-  void Dequantize(NibblePanels source, int64_t first, const GemmShape& gemm, float* packed, float* spare) const {
+  void Dequantize(NibblePanels source, int64_t first, const GemmShape& gemm, float* packed,
+                  float* spare) const {
     const bool in_place = gemm.n == kGroupColumns && loops_.panel_width % nibbles_.lanes == 0;
     const int64_t width = in_place ? loops_.panel_width : kGroupColumns;
     for (int64_t column = 0; column < gemm.n; column += nibbles_.lanes, source.data += source.panel_bytes) {
@@ -220,16 +233,20 @@ class NibbleMatMul final : public Kernel {
 
 }  // namespace
 
-PackedWeightsPtr PackNibbles(Isa isa, const NibbleShape& shape, const StoredNibbles& stored, Workers& workers) {
+PackedWeightsPtr PackNibbles(Isa isa, const NibbleShape& shape, const StoredNibbles& stored,
+                             Workers& workers) {
   const int64_t lanes = NibbleLoopsFor(isa).lanes;
   const NibblePanels layout = PanelsOf(shape, lanes);
-  auto packed = std::make_shared<PackedWeights>(LoopsFor(isa), PackedWeights::Form::kPanels, PackedFloats(shape, lanes));
+  auto packed = std::make_shared<PackedWeights>(LoopsFor(isa), PackedWeights::Form::kPanels,
+                                                PackedFloats(shape, lanes));
   auto* const bytes = reinterpret_cast<std::byte*>(packed->data());
-  ForRanges(workers, CeilDivide(shape.n, lanes), static_cast<double>(layout.panel_bytes), [&](Range range, std::byte*) {
-    for (int64_t column = range.begin * lanes; column < range.end * lanes; ++column) {
-      PackColumn(layout, lanes, stored, std::min(column, shape.n - 1), bytes + column / lanes * layout.panel_bytes, column % lanes);
-    }
-  });
+  ForRanges(workers, CeilDivide(shape.n, lanes), static_cast<double>(layout.panel_bytes),
+            [&](Range range, std::byte*) {
+              for (int64_t column = range.begin * lanes; column < range.end * lanes; ++column) {
+                PackColumn(layout, lanes, stored, std::min(column, shape.n - 1),
+                           bytes + column / lanes * layout.panel_bytes, column % lanes);
+              }
+            });
   return packed;
 }
 

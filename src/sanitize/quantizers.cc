@@ -12,9 +12,15 @@ namespace tensorsan {
 namespace {
 
 // Any calibration leaves a few outliers of other data beyond its range. That is the price of quantising, as
-// rounding is, while they are this few and take this small a share of the tensor's root mean square.
-constexpr int64_t kElementsPerOutlier = 100;
-constexpr double kMostOutlierLoss = 0.05;
+// rounding is, while they are few, lie within one more width of the range, and weigh little in the tensor.
+bool ClipsOnlyOutliers(const QuantizeLinear::Loss& loss, const Tensor& codes) {
+  constexpr int64_t kElementsPerOutlier = 100;
+  constexpr double kMostShare = 0.05;
+  const double width = std::ldexp(1, 8 * static_cast<int>(ByteWidth(codes.element())));
+  const auto is_near = [&](int64_t i) { return std::abs(loss.ideal.FloatAt(i) - codes.FloatAt(i)) < width; };
+  return std::ssize(loss.clipped) <= CeilDivide(codes.size(), kElementsPerOutlier) &&
+         loss.clipped_share <= kMostShare && std::ranges::all_of(loss.clipped, is_near);
+}
 
 // A run of either quantiser, as one of QuantizeLinear.
 struct Quantizer {
@@ -70,16 +76,16 @@ bool OpenSaturation(const Trial& trial, const Execution& run, Traced& result) {
   const std::optional<Quantizer> quantizer = QuantizerOf(run);
   if (!quantizer) return false;
   const QuantizeLinear::Loss loss = quantizer->op.LossOf(quantizer->operands, result.value);
-  const bool only_outliers = std::ssize(loss.clipped) <= CeilDivide(result.value.size(), kElementsPerOutlier) &&
-                             loss.clipped_share <= kMostOutlierLoss;
   const Shape& shape = result.value.shape();
-  const Mask clipped = only_outliers ? Mask() : Mask::Of(shape, loss.clipped) - result.Spoiled();
+  const Mask clipped =
+      ClipsOnlyOutliers(loss, result.value) ? Mask() : Mask::Of(shape, loss.clipped) - result.Spoiled();
   const Mask collapsed = Mask::Of(shape, loss.collapsed) - result.Spoiled();
   if (!clipped && !collapsed) return true;
   const auto fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kSaturation, [&] {
     Finding finding = ExplainSaturation(run, collapsed ? collapsed : clipped, !!collapsed);
     if (run.node.As<DynamicQuantizeLinear>() != nullptr)
-      finding.help = "its largest value sets the scale: keep masks and outliers out of it, or leave it in float";
+      finding.help =
+          "its largest value sets the scale: keep masks and outliers out of it, or leave it in float";
     return finding;
   });
   const Mask lost = Mask::OfInfinity(loss.ideal);  // The scale is zero.
@@ -94,7 +100,8 @@ Tensor UnboundedSums(const Execution& run, const std::vector<Tensor>& operands) 
   return sums;
 }
 
-std::optional<std::vector<Tensor>> QuantizedShadows(const Execution& run, const std::vector<Tensor>& shadows) {
+std::optional<std::vector<Tensor>> QuantizedShadows(const Execution& run,
+                                                    const std::vector<Tensor>& shadows) {
   if (shadows.empty()) return std::nullopt;
   std::vector<Tensor> operands = run.operands;
   for (size_t i = 0; i < shadows.size(); ++i) {

@@ -109,12 +109,21 @@ def test_a_narrow_range_inside_an_operator(tensorsan):
         assert found == [("saturation", f"{name}_quant", op)], report.text
 
 
-@pytest.mark.parametrize(("outlier", "errors"), [(1.3, []), (30, ["saturation"])])
-def test_an_outlier_counts_by_its_size(tensorsan, outlier, errors):
-    x = f32(np.linspace(-1, 1, 400))
-    x[7] = outlier
+@pytest.mark.parametrize(
+    ("size", "count", "outlier", "errors"),
+    [
+        (400, 1, 1.3, []),
+        (400, 1, 2, ["saturation"]),
+        (400, 5, 1.1, ["saturation"]),
+        (40000, 1, 2, []),
+        (40000, 1, 4, ["saturation"]),
+    ],
+)
+def test_outliers_count_by_number_weight_and_distance(tensorsan, size, count, outlier, errors):
+    x = f32(np.linspace(-1, 1, size))
+    x[:count] = outlier
     nodes = [node("QuantizeLinear", ["x", "s", "z"], ["q"]), node("DequantizeLinear", ["q", "s", "z"], ["y"])]
-    made = model(nodes, [port("x", [400])], weights=[weight("s", f32(1 / 127)), weight("z", np.int8(0))])
+    made = model(nodes, [port("x", [size])], weights=[weight("s", f32(1 / 127)), weight("z", np.int8(0))])
     assert [error["kind"] for error in tensorsan.check(made, {"x": x}).errors] == errors
 
 

@@ -171,7 +171,7 @@ def test_every_form_of_n_bit_weights(tensorsan):
 
 @pytest.mark.parametrize("positions", [np.arange(48), np.arange(48)[::-1]])
 def test_packed_zero_points_with_an_order(tensorsan, positions):
-    """On these, ONNX Runtime differs from itself even if the order changes nothing. So it gets them as floats."""
+    """ONNX Runtime gets them as floats: with packed ones, even an order that changes nothing upsets it."""
     nodes = Nodes()
     nodes.nbits((3,), 5, 48, 16, "packed", order=np.int32(positions // 16))
     actual = tensorsan.run(nodes.model(), nodes.feeds)

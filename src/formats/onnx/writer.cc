@@ -181,7 +181,7 @@ class Encoder {
 
   // An older opset holds some constants as attributes.
   bool IsOnlyAnAttribute(const Value* constant) const {
-    return !constant->uses().empty() && std::ranges::all_of(constant->uses(), [&](const Use& use) {
+    const auto is_attribute = [&](const Use& use) {
       if (!use.user->op()) return false;
       if (use.user->regions().empty()) return use.operand >= SpellIn(*use.user, opset_).operands.size();
       for (size_t region = 0; region < use.user->regions().size(); ++region) {
@@ -190,7 +190,8 @@ class Encoder {
           return IsOnlyAnAttribute(use.user->region(region).captures()[use.operand - first]);
       }
       return false;
-    });
+    };
+    return !constant->uses().empty() && std::ranges::all_of(constant->uses(), is_attribute);
   }
 
   const std::string& EmptyOperand() {
