@@ -43,7 +43,8 @@ std::string Report::Html() const {
     whole.tables = {{"Outputs", OutputErrors(*comparison), std::string(kOutputAlignment)},
                     {"Worst pairs", WorstPairs(*comparison, kPairsOnPage), std::string(kPairAlignment)}};
     if (!comparison->layers.empty())
-      whole.tables.push_back({"Worst layers", WorstLayers(*comparison, kPairsOnPage), std::string(kLayerAlignment)});
+      whole.tables.push_back(
+          {"Worst layers", WorstLayers(*comparison, kPairsOnPage), std::string(kLayerAlignment)});
   }
   return PageAsHtml(session->model(), whole);
 }

@@ -59,7 +59,8 @@ std::string DiffAsHtml(const Arguments& arguments, const Diff& diff) {
   page.tables = {{"Outputs", OutputErrors(comparison), std::string(kOutputAlignment)},
                  {"Worst pairs", WorstPairs(comparison, kPairsOnPage), std::string(kPairAlignment)}};
   if (!comparison.layers.empty())
-    page.tables.push_back({"Worst layers", WorstLayers(comparison, kPairsOnPage), std::string(kLayerAlignment)});
+    page.tables.push_back(
+        {"Worst layers", WorstLayers(comparison, kPairsOnPage), std::string(kLayerAlignment)});
   return PageAsHtml(diff.job.session->model(), page);
 }
 

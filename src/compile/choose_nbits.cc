@@ -11,15 +11,18 @@ namespace {
 
 // `operands` are those of `node` that hold the codes, the scales and any zero points.
 kernels::PackedWeightsPtr Packed(const Node& node, const std::vector<size_t>& operands,
-                                 const kernels::NibbleShape& shape, Target& target, kernels::Workers& workers) {
+                                 const kernels::NibbleShape& shape, Target& target,
+                                 kernels::Workers& workers) {
   std::array<Tensor, 3> stored;
   for (size_t i = 0; i < operands.size(); ++i) stored[i] = node.operand(operands[i])->type.constant;
   const auto& [codes, scales, zero_points] = stored;
-  std::vector<int64_t> form = {shape.n, shape.k, shape.block, reinterpret_cast<intptr_t>(scales.stored_data()),
+  std::vector<int64_t> form = {shape.n, shape.k, shape.block,
+                               reinterpret_cast<intptr_t>(scales.stored_data()),
                                reinterpret_cast<intptr_t>(zero_points.stored_data())};
   return target.Packed(codes, std::move(form), [&] {
     auto packed = kernels::PackNibbles(
-        target.isa(), shape, {stored[0].stored_data(), stored[1].stored_data(), stored[2].stored_data()}, workers);
+        target.isa(), shape, {stored[0].stored_data(), stored[1].stored_data(), stored[2].stored_data()},
+        workers);
     for (const Tensor& tensor : stored) tensor.ReleasePages();
     return packed;
   });
@@ -49,10 +52,15 @@ std::optional<KernelChoice> ChooseNBits(const Node& node, std::span<const Part> 
 
   using enum kernels::ZeroPoints;
   const bool are_packed = head.Known(3).element() == ElementType::kU8;
-  const kernels::NibbleShape shape{op->N, op->K, op->block_size, !head.Has(3) ? kEight : are_packed ? kNibbles : kFloats};
+  const kernels::NibbleShape shape{op->N, op->K, op->block_size,
+                                   !head.Has(3) ? kEight
+                                   : are_packed ? kNibbles
+                                                : kFloats};
   choice.kernel = kernels::MakeNibbleMatMul(target.isa(), head.ResultShape(), shape, op->rounds_data(),
                                             Packed(node, weights, shape, target, workers), *epilogue);
-  const auto is_stored = [&](size_t operand) { return node.operand(operand)->ProducerIf<Constant>() != nullptr; };
+  const auto is_stored = [&](size_t operand) {
+    return node.operand(operand)->ProducerIf<Constant>() != nullptr;
+  };
   if (!std::ranges::all_of(weights, is_stored)) return choice;
   choice.for_twin = [weights, shape, &target, &workers](const SharedKernel& kernel, const Node& twin) {
     return SharedKernel(WithOtherNibbles(*kernel, Packed(twin, weights, shape, target, workers)));

@@ -7,9 +7,9 @@
 
 // The inner loops of nibble_matmul.h, compiled once per instruction set.
 //
-// Packed weights are a series of panels, each one vector of columns wide. For each block, a panel has a vector of
-// scales and then vectors of codes, whose lanes hold eight successive codes of a column. Its zero points follow
-// the last block, as bytes or as floats. Spare columns repeat the last one.
+// Packed weights are a series of panels, each one vector of columns wide. For each block, a panel has a
+// vector of scales and then vectors of codes, whose lanes hold eight successive codes of a column. Its zero
+// points follow the last block, as bytes or as floats. Spare columns repeat the last one.
 namespace tensorsan::kernels {
 
 // No block's largest magnitude counts as less, so that its reciprocal is finite.

@@ -24,10 +24,11 @@ struct StoredNibbles {
   const std::byte* zero_points = nullptr;  // A row of nibbles fills whole bytes.
 };
 
-PackedWeightsPtr PackNibbles(Isa isa, const NibbleShape& shape, const StoredNibbles& stored, Workers& workers);
+PackedWeightsPtr PackNibbles(Isa isa, const NibbleShape& shape, const StoredNibbles& stored,
+                             Workers& workers);
 
-// The inputs are A, then the epilogue's. With `rounds_data`, each finite block of A is first rounded to 127ths of
-// its largest magnitude, so that integer instructions serve.
+// The inputs are A, then the epilogue's. With `rounds_data`, each finite block of A is first rounded to
+// 127ths of its largest magnitude, so that integer instructions serve.
 KernelPtr MakeNibbleMatMul(Isa isa, const Extents& output, const NibbleShape& shape, bool rounds_data,
                            PackedWeightsPtr weights, const Epilogue& epilogue);
 

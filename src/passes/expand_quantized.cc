@@ -123,7 +123,8 @@ bool ExpandNBits(Graph& graph, Node& node) {
   if (!has_kernel && !weights) return false;
 
   Patch patch(graph, node);
-  Values operands = {AsFloat32(patch, node.operand(0)), has_kernel ? node.operand(1) : patch.MakeConstant(weights)};
+  Values operands = {AsFloat32(patch, node.operand(0)),
+                     has_kernel ? node.operand(1) : patch.MakeConstant(weights)};
   if (has_kernel) operands.push_back(AsFloat32(patch, node.operand(2)));
   if (Value* zero_points = node.operand(3); has_kernel && zero_points != nullptr)
     operands.push_back(zero_points->type.element == kU8 ? zero_points : AsFloat32(patch, zero_points));
@@ -132,7 +133,8 @@ bool ExpandNBits(Graph& graph, Node& node) {
   return patch.Commit(element == kF32 ? y : patch.Make(Cast{element}, {y}));
 }
 
-// Packs each column of a matrix into a row of `bytes`, with signed codes moved up by 8. Absent unless all fit.
+// Packs each column of a matrix into a row of `bytes`, with signed codes moved up by 8. Absent unless all
+// fit.
 Tensor PackColumns(const Tensor& codes, int64_t bytes) {
   const int shift = codes.element() == kI8 ? 8 : 0;
   const auto nibble = [&](char code) { return static_cast<uint8_t>(code + shift); };
@@ -162,14 +164,15 @@ bool JoinBlocks(Graph& graph, Node& node) {
     return false;
   }
   const MatMulNBits op{.K = codes.shape()[0], .N = codes.shape()[1], .block_size = size};
-  const Tensor zeros = source->operand(2) != nullptr ? constants[2] : Tensor::Zeros(codes.element(), constants[1].shape());
+  const Tensor zeros =
+      source->operand(2) != nullptr ? constants[2] : Tensor::Zeros(codes.element(), constants[1].shape());
   const Tensor weights = PackColumns(codes, op.blocks() * size / 2);
   const Tensor zero_points = PackColumns(zeros, CeilDivide(op.blocks(), 2));
   if (!weights || !zero_points) return false;
   Patch patch(graph, node, {source});
-  return patch.Commit(patch.Make(op, {node.operand(0), patch.MakeConstant(weights),
-                                      patch.MakeConstant(Transposed(constants[1], {1, 0}, kF32)),
-                                      patch.MakeConstant(zero_points)}));
+  return patch.Commit(patch.Make(
+      op, {node.operand(0), patch.MakeConstant(weights),
+           patch.MakeConstant(Transposed(constants[1], {1, 0}, kF32)), patch.MakeConstant(zero_points)}));
 }
 
 bool HasQLinear(const Graph& graph) {
@@ -189,7 +192,8 @@ void ExpandQuantized(Graph& graph) {
 
 std::optional<Model> WithQLinearExpanded(const Model& model) {
   if (!HasQLinear(*model.graph)) return std::nullopt;
-  Model copy{model.path, model.format, model.producer, model.inputs, model.outputs, model.graph->Clone(), model.notes};
+  Model copy{model.path,    model.format,         model.producer, model.inputs,
+             model.outputs, model.graph->Clone(), model.notes};
   if (!RewriteEach(*copy.graph, ExpandQLinear)) return std::nullopt;
   return copy;
 }

@@ -90,7 +90,8 @@ std::string ComparisonAsText(const Comparison& comparison, const Palette& palett
   if (const TableRows rows = WorstPairs(comparison, kPairsInText); rows.size() > 1) {
     text += FormatTable(rows, kPairAlignment) + "\n";
   }
-  if (!comparison.layers.empty()) text += FormatTable(WorstLayers(comparison, kPairsInText), kLayerAlignment) + "\n";
+  if (!comparison.layers.empty())
+    text += FormatTable(WorstLayers(comparison, kPairsInText), kLayerAlignment) + "\n";
   if (const TableRows rows = OutputErrors(comparison); rows.size() > 1) {
     text += FormatTable(rows, kOutputAlignment) + "\n";
   }

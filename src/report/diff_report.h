@@ -39,8 +39,8 @@ struct Comparison {
   std::vector<TensorPair> pairs;    // In the graph's order.
   std::vector<TensorPair> outputs;  // These have only a total error.
   std::vector<std::string> unpaired_outputs;
-  int64_t unpaired = 0;  // Tensors that the model computes, and the reference lacks.
-  double noise = 0;      // The error that one node's rounding may make.
+  int64_t unpaired = 0;            // Tensors that the model computes, and the reference lacks.
+  double noise = 0;                // The error that one node's rounding may make.
   std::vector<LayerError> layers;  // Largest first, if the second model is quantised.
 };
 

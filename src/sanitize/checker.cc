@@ -86,7 +86,8 @@ class Checker::Subject {
   }
 
   // A quantised product hides the values that it clips, so its expansion is traced in its place.
-  std::vector<Finding> Diagnose(const std::vector<Tensor>& inputs, const Inquiry& inquiry, RunContext& context) {
+  std::vector<Finding> Diagnose(const std::vector<Tensor>& inputs, const Inquiry& inquiry,
+                                RunContext& context) {
     std::call_once(expanded_once_, [&] { expanded_ = WithQLinearExpanded(model); });
     return tensorsan::Diagnose(expanded_ ? *expanded_ : model, inputs, inquiry, exact, context);
   }

@@ -23,7 +23,9 @@
 namespace tensorsan::kernels {
 namespace {
 
-#define TENSORSAN_EACH(index, count) _Pragma("GCC unroll 16") for (int index = 0; (index) < (count); ++(index))
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`.
+#define TENSORSAN_EACH(index, count) \
+  _Pragma("GCC unroll 16") for (int index = 0; (index) < (count); ++(index))
 
 // A single row is bound by memory, and several streams draw more from it than one.
 inline constexpr int kStreams = 4;
@@ -46,7 +48,8 @@ struct Nibbles {
   [[gnu::always_inline]] static Floats Splat(float value) { return value - Floats{}; }
   [[gnu::always_inline]] static Ints Larger(Ints a, Ints b) { return a > b ? a : b; }
 
-  [[gnu::always_inline]] static Floats ZeroPointsOf(const NibblePanels& b, const std::byte* panel, int64_t block) {
+  [[gnu::always_inline]] static Floats ZeroPointsOf(const NibblePanels& b, const std::byte* panel,
+                                                    int64_t block) {
     if (b.zero_points == ZeroPoints::kEight) return Splat(8);
     const std::byte* all = panel + b.zero_points_offset;
     return b.zero_points == ZeroPoints::kNibbles ? T::LoadBytes(all + block * kLanes)
@@ -174,7 +177,8 @@ struct Nibbles {
       const NibblePanels& b = product.b;
       for (int64_t p = 0; p < kPanels; ++p) {
         const std::byte* panel = b.data + (column / kLanes + p) * b.panel_bytes;
-        for (int64_t at = b.zero_points_offset; at < b.panel_bytes; at += 64) Prefetch<kPanels>(b, panel + at);
+        for (int64_t at = b.zero_points_offset; at < b.panel_bytes; at += 64)
+          Prefetch<kPanels>(b, panel + at);
       }
       Rows<kCodes, kRows, kPanels>(product, 0, column);
     }
@@ -182,11 +186,13 @@ struct Nibbles {
   }
 
   static void Multiply(const NibbleProduct& product) {
-    product.rows == 1 ? Columns<false, 1, kStreams>(product) : Columns<false, 4, kLanes < 16 ? 1 : 2>(product);
+    product.rows == 1 ? Columns<false, 1, kStreams>(product) : Columns < false, 4,
+        kLanes<16 ? 1 : 2>(product);
   }
 
   static void MultiplyCodes(const NibbleProduct& product) {
-    product.rows == 1 ? Columns<true, 1, kStreams>(product) : Columns<true, T::kTileRows, T::kTilePanels>(product);
+    product.rows == 1 ? Columns<true, 1, kStreams>(product)
+                      : Columns<true, T::kTileRows, T::kTilePanels>(product);
   }
 
   static void Dequantize(const NibblePanels& b, int64_t first, int64_t count, float* to, int64_t stride) {

@@ -36,7 +36,8 @@ struct Avx2 {
 
   // Each lane's partner at a distance.
   static Ints Across(Ints values, int32_t distance) {
-    return Ints(_mm256_permutevar8x32_epi32(__m256i(values), __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} ^ distance)));
+    return Ints(
+        _mm256_permutevar8x32_epi32(__m256i(values), __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} ^ distance)));
   }
 
   // Eight products of a nibble and a code cannot saturate 16 bits.
@@ -55,7 +56,8 @@ using Target = Nibbles<Avx2>;
 
 }  // namespace
 
-constinit const NibbleLoops kAvx2NibbleLoops = {Avx2::kLanes, Target::Multiply, Target::Dequantize, Target::Round, Target::MultiplyCodes};
+constinit const NibbleLoops kAvx2NibbleLoops = {Avx2::kLanes, Target::Multiply, Target::Dequantize,
+                                                Target::Round, Target::MultiplyCodes};
 
 }  // namespace tensorsan::kernels
 

@@ -25,16 +25,19 @@ struct Vnni {
 
   static Floats MulAdd(Floats a, Floats b, Floats addend) { return _mm512_fmadd_ps(a, b, addend); }
   static Floats LowNibbles(Ints words) {
-    return _mm512_maskz_permutexvar_ps(kAll, __m512i(words), Floats{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
+    return _mm512_maskz_permutexvar_ps(kAll, __m512i(words),
+                                       Floats{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15});
   }
   static Floats LoadBytes(const std::byte* from) {
-    const __m512i words = _mm512_maskz_cvtepu8_epi32(kAll, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    const __m512i words =
+        _mm512_maskz_cvtepu8_epi32(kAll, _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
     return __builtin_convertvector(Ints(words), Floats);
   }
   static Ints Round(Floats values) { return Ints(_mm512_maskz_cvtps_epi32(kAll, values)); }
   static void StoreCodes(Ints codes, int8_t* to) {
     const __m128i order = _mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm_shuffle_epi8(_mm512_maskz_cvtepi32_epi8(kAll, __m512i(codes)), order));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to),
+                     _mm_shuffle_epi8(_mm512_maskz_cvtepi32_epi8(kAll, __m512i(codes)), order));
   }
 
   // Each lane's partner at a distance.
@@ -57,7 +60,8 @@ using Target = Nibbles<Vnni>;
 
 }  // namespace
 
-constinit const NibbleLoops kVnniNibbleLoops = {Vnni::kLanes, Target::Multiply, Target::Dequantize, Target::Round, Target::MultiplyCodes};
+constinit const NibbleLoops kVnniNibbleLoops = {Vnni::kLanes, Target::Multiply, Target::Dequantize,
+                                                Target::Round, Target::MultiplyCodes};
 
 }  // namespace tensorsan::kernels
 
