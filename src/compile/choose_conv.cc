@@ -1,5 +1,6 @@
 #include "base/float_flags.h"
 #include "base/memory.h"
+#include "compile/choose_narrow.h"
 #include "compile/kernel_choice.h"
 #include "compile/windows.h"
 #include "kernels/conv.h"
@@ -75,8 +76,10 @@ std::optional<KernelChoice> Choose(const Convolution& op, std::span<const Part> 
     if (data.size() == 3 && input.size() == 3) input.insert(input.begin() + 1, 1);  // A signal's height.
   }
 
-  const kernels::ConvShape shape{*window, data.back(), head.ResultShape().back(), op.group,
-                                 std::is_same_v<Convolution, ConvTranspose>};
+  kernels::ConvShape shape{*window, data.back(), head.ResultShape().back(), op.group,
+                           std::is_same_v<Convolution, ConvTranspose>};
+  if (const auto narrow = NarrowTypeOf(head.operands[1].type.element))
+    shape.narrow = &kernels::NarrowLoopsFor(target.isa(), *narrow);
   const Tensor weight = head.StoredWeight(1);
   if (!weight) {
     choice.inputs.emplace_back(head.operands[1].index);

@@ -8,6 +8,8 @@
 
 namespace tensorsan::kernels {
 
+struct NarrowLoops;
+
 struct ConvShape {
   Window window;
   int64_t input_channels = 1;
@@ -16,6 +18,8 @@ struct ConvShape {
   // A transposed convolution: input pixel i adds to output pixel i * stride + tap * dilation - pad_before.
   bool transposed = false;
   bool packed_for_one_run = false;
+  // Set if the weights are 16-bit floats. The direct method keeps them so, and the others pack float32.
+  const NarrowLoops* narrow = nullptr;
 };
 
 // `weights` are laid out as in ONNX, and need not be aligned. The batch, the padding and the input and output

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 #include "kernels/conv_methods.h"
+#include "kernels/narrow_loops.h"
 #include "kernels/window_rows.h"
 #include "kernels/window_strips.h"
 
@@ -20,6 +22,11 @@ Window Flattened(const Window& window) {
   return {.width = {.input = pixels, .output = pixels}};
 }
 
+// A panel of 16-bit floats is laid out as one of float32.
+Form LayoutOf(const PackedWeights& weights) {
+  return weights.form() == Form::kHalfPanels ? Form::kPanels : weights.form();
+}
+
 class DirectConv final : public PartialConv {
  public:
   DirectConv(const Loops& loops, const ConvShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue)
@@ -28,13 +35,14 @@ class DirectConv final : public PartialConv {
         window_(Flattened(shape.window)),
         inputs_(GroupInputs(shape)),
         outputs_(GroupOutputs(shape)),
-        group_size_(FilterSize(loops, weights->form(), TapCount(window_) * inputs_, outputs_)),
+        group_size_(FilterSize(loops, LayoutOf(*weights), TapCount(window_) * inputs_, outputs_)),
+        narrow_(weights->form() == Form::kHalfPanels ? shape.narrow : nullptr),
         weights_(std::move(weights)),
-        packed_(weights_->DataFor(loops, shape.groups * group_size_)),
-        strips_(loops, weights_->form(), window_, inputs_, shape.input_channels, outputs_),
-        in_strips_(strips_.IsBest()),
+        packed_(weights_->DataFor(loops, FloatsFor(shape.groups * group_size_))),
+        strips_(loops, LayoutOf(*weights_), window_, inputs_, shape.input_channels, outputs_),
+        in_strips_(narrow_ == nullptr && strips_.IsBest()),
         program_(loops, epilogue, OutputShape(shape),
-                 {.first_input = 1, .with_finish = weights_->form() == Form::kPanels}) {}
+                 {.first_input = 1, .with_finish = LayoutOf(*weights_) == Form::kPanels}) {}
 
   std::string_view name() const override {
     if (weights_->form() == Form::kFilters) return "conv-narrow";
@@ -68,6 +76,8 @@ class DirectConv final : public PartialConv {
   }
 
  private:
+  int64_t FloatsFor(int64_t elements) const { return narrow_ != nullptr ? elements / 2 : elements; }
+
   GemmShape GemmOf(int64_t pixels) const {
     GemmShape gemm = WindowRows(window_, nullptr, inputs_, shape_.input_channels).ShapeFor(outputs_);
     gemm.m = pixels;
@@ -88,8 +98,9 @@ class DirectConv final : public PartialConv {
     };
     Multiply(loops_, gemm,
              {.a = pointwise ? LocateRows(pixels) : LocateRows(locate),
-              .packed_b = packed_ + group * group_size_,
-              .next_b = packed_ + next.product * group_size_ + next.columns.begin * gemm.k(),
+              .packed_b = packed_ + FloatsFor(group * group_size_),
+              .next_b = packed_ + FloatsFor(next.product * group_size_ + next.columns.begin * gemm.k()),
+              .narrow = narrow_,
               .c = FloatOutput(call) + first * shape_.output_channels + group * outputs_,
               .c_stride = shape_.output_channels,
               .program = &program_,
@@ -128,6 +139,7 @@ class DirectConv final : public PartialConv {
   int64_t inputs_;  // These three are per group.
   int64_t outputs_;
   int64_t group_size_;
+  const NarrowLoops* narrow_;  // Null if the packed weights are float32.
   PackedWeightsPtr weights_;
   const float* packed_;
   WindowStrips strips_;
@@ -168,7 +180,10 @@ PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const C
   const int64_t k = taps * inputs;
   const Form form = ChooseFilterForm(loops, taps, inputs, outputs);
   const int64_t group_size = FilterSize(loops, form, k, outputs);
-  auto packed = NewWeights(loops, shape, form, shape.groups * group_size);
+  const bool stays_narrow =
+      form == Form::kPanels && shape.narrow != nullptr && shape.narrow->shorten != nullptr;
+  auto packed = NewWeights(loops, shape, stays_narrow ? Form::kHalfPanels : form,
+                           shape.groups * group_size / (stays_narrow ? 2 : 1));
   const StridedMatrix all = DenseMatrix(weights, k, shape.output_channels, /*transposed=*/true);
   if (form == Form::kFilters) {
     for (int64_t output = 0; output < shape.output_channels; ++output) {
@@ -178,8 +193,14 @@ PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const C
     return packed;
   }
   ForEachPanel(loops, workers, shape.groups, k, outputs, [&](int64_t group, Range columns) {
-    PackFilters(loops, all.From(0, group * outputs + columns.begin), taps, inputs, columns.size(),
-                packed->data() + group * group_size + columns.begin * k);
+    const StridedMatrix filters = all.From(0, group * outputs + columns.begin);
+    const int64_t offset = group * group_size + columns.begin * k;
+    if (!stays_narrow)
+      return PackFilters(loops, filters, taps, inputs, columns.size(), packed->data() + offset);
+    std::vector<float> panel(PackedSize(loops, k, columns.size()));
+    PackFilters(loops, filters, taps, inputs, columns.size(), panel.data());
+    shape.narrow->shorten(panel.data(), std::ssize(panel),
+                          reinterpret_cast<uint16_t*>(packed->data()) + offset);
   });
   return packed;
 }

@@ -14,7 +14,16 @@ namespace tensorsan::kernels {
 
 class PackedWeights {
  public:
-  enum class Form { kPanels, kDepthwise, kWinograd2, kWinograd4, kToomCook, kChannelTiles, kFilters };
+  enum class Form {
+    kPanels,
+    kDepthwise,
+    kWinograd2,
+    kWinograd4,
+    kToomCook,
+    kChannelTiles,
+    kFilters,
+    kHalfPanels
+  };
 
   // `for_one_run` keeps them out of the memory that lasting weights share.
   PackedWeights(const Loops& loops, Form form, int64_t floats, bool for_one_run = false);

@@ -14,11 +14,16 @@ void DescribeGroup(AttributeVisitor& attributes, int64_t& group) {
   Require(group >= 1 && group <= INT32_MAX, "the number of groups, {}, is out of range", group);
 }
 
+// Lowering leaves large filters in the 16 bits that they are stored in.
+bool HasNarrowWeights(Types in) {
+  return in[0].element == ElementType::kF32 && IsFloat(in[1].element) && ByteWidth(in[1].element) == 2;
+}
+
 // Checks what both kinds share, and gives the kernel's sizes.
 Dims CheckOperands(Types in, const WindowAttributes& window, int64_t group, bool transposed) {
   const TensorType& weights = in[1];
   RequireElement(in[0], Accepts::kFloats, "the data");
-  RequireSameElement(in[0], weights);
+  if (transposed || !HasNarrowWeights(in)) RequireSameElement(in[0], weights);
   RequireSameElement(in[0], in[2]);
   RequireRankAtLeast(weights, 3, "the weights");
   RequireRank(in[0], weights.rank(), "the data");
@@ -91,7 +96,7 @@ TensorType Conv::Infer(Types in) const {
   ImageDims image = ImageDims::From(in[0].shape ? in[0].dims() : UnknownDims(in[1].rank()), channels_last);
   image.channels = in[1].dim(0);
   image.spatial = Slide(image.spatial, kernel, false);
-  return {in[1].element, image.InLayout(channels_last)};
+  return {in[HasNarrowWeights(in) ? 0 : 1].element, image.InLayout(channels_last)};
 }
 
 SpatialAxes Conv::Resolve(const Shape& data, const Shape& weights) const {

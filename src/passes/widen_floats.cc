@@ -4,6 +4,7 @@
 #include "ir/inference.h"
 #include "ir/rewriter.h"
 #include "ops/cast.h"
+#include "ops/convolution.h"
 #include "ops/logic.h"
 #include "ops/matmul.h"
 #include "ops/rounding.h"
@@ -20,6 +21,7 @@ using enum ElementType;
 
 // A smaller weight stays in the cache, where float32 is faster.
 constexpr int64_t kLeastNarrowWeight = 1 << 15;
+constexpr int64_t kLeastNarrowFilters = (1 << 16) + 1;  // Fewer can take in a batch norm's scales.
 
 bool IsNarrow(const Value* value) {
   return value != nullptr && (value->type.element == kF16 || value->type.element == kBF16);
@@ -33,7 +35,7 @@ class Widener {
     for (Node* node : graph_.nodes()) {
       if (node->erased()) continue;
       RefreshTypes(*node);
-      if (node->IsOneOf<MatMul, Gemm>()) ReadWeightAsStored(*node);
+      if (IsProduct(*node)) ReadWeightAsStored(*node);
       Visit(*node);
     }
     for (Node* node : left_) {
@@ -49,13 +51,20 @@ class Widener {
     bool is_computed = false;  // The narrow value is made from it, and not the other way round.
   };
 
-  static bool IsLargeWeight(const Value* value) {
-    return IsNarrow(value) && value->type.constant.rank() == 2 && value->type.constant.size() >= kLeastNarrowWeight;
+  static bool IsProduct(const Node& node) { return node.IsOneOf<MatMul, Gemm, Conv>(); }
+
+  static bool IsLargeWeight(const Node& product, const Value* value) {
+    if (!IsNarrow(value)) return false;
+    const Tensor& weight = value->type.constant;
+    if (product.As<Conv>() != nullptr) return weight.size() >= kLeastNarrowFilters;
+    return weight.rank() == 2 && weight.size() >= kLeastNarrowWeight;
   }
 
   void ReadWeightAsStored(Node& product) {
     Node* cast = product.operand(1)->ProducerIf<Cast>();
-    if (cast == nullptr || product.result()->type.element != kF32 || !IsLargeWeight(cast->operand(0))) return;
+    if (cast == nullptr || product.result()->type.element != kF32 ||
+        !IsLargeWeight(product, cast->operand(0)))
+      return;
     product.SetOperand(1, cast->operand(0));
     left_.push_back(cast);
   }
@@ -66,13 +75,15 @@ class Widener {
     Twin& twin = twins_[narrow];
     if (twin.value == nullptr) {
       const Tensor& constant = narrow->type.constant;
-      twin.value = constant ? builder.MakeConstant(Convert(constant, kF32)) : builder.Make(Cast{kF32}, {narrow});
+      twin.value =
+          constant ? builder.MakeConstant(Convert(constant, kF32)) : builder.Make(Cast{kF32}, {narrow});
       twin.rounded = twin.value;
       constant.ReleasePages();
       if (narrow->producer() != nullptr) left_.push_back(narrow->producer());
       left_.push_back(twin.value->producer());
     }
-    if (rounded && twin.rounded == nullptr) twin.rounded = builder.Make(RoundTo{narrow->type.element}, {twin.value});
+    if (rounded && twin.rounded == nullptr)
+      twin.rounded = builder.Make(RoundTo{narrow->type.element}, {twin.value});
     return rounded ? twin.rounded : twin.value;
   }
 
@@ -99,27 +110,29 @@ class Widener {
     const bool keeps_types = node.op().info().draws || node.As<RoundTo>() != nullptr ||
                              node.op().name().find("uantize") != std::string_view::npos;
     if (keeps_types || std::ranges::none_of(node.operands(), IsNarrow) || MovesStoredValues(node)) return;
-    const bool is_product = node.IsOneOf<MatMul, Gemm>();
+    const bool is_product = IsProduct(node);
     if (is_product && !IsNarrow(node.operand(0))) return;
     const bool decides = std::ranges::none_of(node.results(), IsNarrow) &&
                          node.op().info().flow != Flow::kShapeOf && node.As<IsNaN>() == nullptr;
     Values operands = node.operands();
     for (size_t i = 0; i < operands.size(); ++i) {
-      if (IsNarrow(operands[i]) && !(is_product && i == 1 && IsLargeWeight(operands[i])))
+      if (IsNarrow(operands[i]) && !(is_product && i == 1 && IsLargeWeight(node, operands[i])))
         operands[i] = Wide(node, operands[i], decides);
     }
     Node* wide = Builder(graph_, node.origins, &node).MakeNode(node.op(), operands, node.results().size());
     const auto corresponds = [](const Value* old, const Value* made) {
       return made->type.element == (IsNarrow(old) ? kF32 : old->type.element);
     };
-    if (std::ranges::equal(node.results(), wide->results(), corresponds)) return Replace(node, wide->results(), false);
+    if (std::ranges::equal(node.results(), wide->results(), corresponds))
+      return Replace(node, wide->results(), false);
     graph_.Erase(wide);
   }
 
   void VisitCast(Node& node) {
     Value* source = node.operand(0);
     const ElementType to = node.result()->type.element;
-    if (source->type.constant || !source->type || source->type.element == kF64 || source->type.element == kString)
+    if (source->type.constant || !source->type || source->type.element == kF64 ||
+        source->type.element == kString)
       return;
     Builder builder(graph_, node.origins, &node);
     if (IsComputedWide(source)) source = Wide(node, source, true);

@@ -20,7 +20,9 @@ def narrow(array, element=TensorProto.FLOAT16):
 
 
 def lowered(tensorsan, model):
-    return tensorsan.raw("inspect", tensorsan.save(model), "--lowered").stdout
+    text = tensorsan.raw("inspect", tensorsan.save(model), "--lowered").stdout
+    assert "f32[" in text
+    return text
 
 
 @pytest.mark.parametrize("rows", [1, 2, 9])
@@ -44,6 +46,43 @@ def test_a_large_matrix_is_read_as_stored(tensorsan, tmp_path, element, form, ro
     assert "f32[192, 192]" not in lowered(tensorsan, model)
     expected = Evaluator(tmp_path).run(model, s.feeds).outputs
     assert_close(tensorsan.run(model, s.feeds), expected, 2e-3 if element == TensorProto.FLOAT16 else 2e-2)
+
+
+@pytest.mark.parametrize(
+    ("filters", "size", "attributes"),
+    [
+        ((300, 256, 1, 1), (7, 5), {}),
+        ((300, 256, 1, 1), (1, 1), {}),
+        ((100, 80, 3, 3), (9, 9), {"strides": [2, 2], "pads": [1, 1, 1, 1]}),
+        ((100, 80, 3, 3), (3, 3), {}),
+        ((96, 96, 3, 3), (16, 16), {"pads": [1, 1, 1, 1]}),
+        ((210, 128, 3), (11,), {"group": 3, "dilations": [2]}),
+        ((2, 4096, 3, 3), (4, 4), {}),
+        ((1400, 1, 7, 7), (8, 8), {"group": 1400}),
+        ((64, 48, 3, 3, 3), (3, 3, 4), {}),
+    ],
+)
+@pytest.mark.parametrize("element", TYPES)
+def test_large_filters_are_read_as_stored(tensorsan, tmp_path, element, filters, size, attributes):
+    s = Sketch(opset=22)
+    x = s.input("x", s.normal(1, filters[1] * attributes.get("group", 1), *size))
+    weights = [narrow(s.normal(*filters), element), narrow(s.normal(filters[0]), element)]
+    y = s.op("Conv", "conv", s.op("Cast", "half", x, to=element), *weights, **attributes)
+    statistics = [narrow(1 + s.normal(filters[0], scale=0.1), element) for _ in range(4)]
+    y = s.op("BatchNormalization", "norm", y, *statistics)
+    model = s.model(s.op("Cast", "y", y, to=TensorProto.FLOAT))
+    assert f"f32{list(filters)}" not in lowered(tensorsan, model)
+    expected = Evaluator(tmp_path).run(model, s.feeds).outputs
+    assert_close(tensorsan.run(model, s.feeds), expected, 2e-3 if element == TensorProto.FLOAT16 else 2e-2)
+
+
+def test_an_infinity_under_winograd_is_convolved_again_from_narrow_filters(tensorsan, tmp_path):
+    s = Sketch()
+    image = narrow(s.normal(1, 96, 16, 16))
+    image[0, 5, 8, 8] = np.inf
+    model = s.model(s.op("Conv", "y", s.input("x", image), narrow(s.normal(96, 96, 3, 3)), pads=[1] * 4))
+    expected = Evaluator(tmp_path).run(model, s.feeds).outputs["y"]
+    np.testing.assert_allclose(tensorsan.run(model, s.feeds)["y"], expected, rtol=2e-3, atol=1e-2)
 
 
 def test_only_the_rows_of_a_table_are_widened(tensorsan):
