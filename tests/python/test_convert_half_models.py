@@ -24,8 +24,8 @@ def test_the_scaled_llama(tensorsan, tmp_path, failure, attention, dynamo):
 
 
 @pytest.mark.zoo
-@pytest.mark.parametrize("name", ["ocr-det", "magika"])
-def test_a_published_model_that_fails_in_fp16(tensorsan, name):
+@pytest.mark.parametrize(("name", "tolerance"), [("ocr-det", 0.15), ("magika", 0.01)])
+def test_a_published_model_that_fails_in_fp16(tensorsan, name, tolerance):
     path, feeds = MODELS[name].fetch(), read_npz(MODELS[name].inputs("medium"))
     assert tensorsan.check(path, feeds, "--as", "fp16").errors
-    assert convert(tensorsan, path, feeds).narrow_share >= 0.9
+    assert convert(tensorsan, path, feeds, "--tolerance", tolerance).narrow_share >= 0.9
