@@ -89,9 +89,10 @@ class BlockProduct {
         scratch_(scratch),
         start_(block.segments.begin * shape.length + block.part.begin),
         depth_(block.segments.size() * block.part.size()),
-        widens_in_registers_(operands.narrow != nullptr && shape.m <= kNarrowTileRows && shape.segments == 1 &&
-                             depth_ > 0),
-        reads_scratch_(operands.packed_b == nullptr || (operands.narrow != nullptr && !widens_in_registers_)) {}
+        widens_in_registers_(operands.narrow != nullptr && shape.m <= kNarrowTileRows &&
+                             shape.segments == 1 && depth_ > 0),
+        reads_scratch_(operands.packed_b == nullptr ||
+                       (operands.narrow != nullptr && !widens_in_registers_)) {}
 
   // `next` is where the following block starts in the first of its panels, or null.
   void Run(Range tiles, const void* next) const {
@@ -168,7 +169,8 @@ class BlockProduct {
       tile.c = operands_.c + rows.begin * stride + column;
       tile.finish = finish.At(origin + column, operands_.first_column + column);
       if (widens_in_registers_) {
-        operands_.narrow->gemm[rows.size() - 1][vectors - 1](tile, Panel<uint16_t>(column, vectors * loops_.lanes));
+        operands_.narrow->gemm[rows.size() - 1][vectors - 1](tile,
+                                                             Panel<uint16_t>(column, vectors * loops_.lanes));
         continue;
       }
       tile.b = reads_scratch_ ? scratch_.b.data() + (column - columns_.begin) * depth_

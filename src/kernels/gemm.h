@@ -58,8 +58,8 @@ struct GemmOperands {
   StridedMatrix b;                // Without packed_b, this is packed block by block.
   const float* next_b = nullptr;  // The packed block that this worker will probably need next.
 
-  // With these, the two pointers above lead to 16-bit floats. A block of them is widened into the scratch, or,
-  // for one or two rows of one segment, in registers.
+  // With these, the two pointers above lead to 16-bit floats. A block of them is widened into the scratch,
+  // or, for one or two rows of one segment, in registers.
   const NarrowLoops* narrow = nullptr;
 
   float* c = nullptr;

@@ -45,8 +45,10 @@ MatMulShape Simplify(MatMulShape shape) {
 
 class MatMul final : public Kernel {
  public:
-  MatMul(const Loops& loops, const MatMulShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue, const NarrowLoops* narrow = nullptr)
-      : loops_(loops), narrow_(narrow),
+  MatMul(const Loops& loops, const MatMulShape& shape, PackedWeightsPtr weights, const Epilogue& epilogue,
+         const NarrowLoops* narrow = nullptr)
+      : loops_(loops),
+        narrow_(narrow),
         shape_(Simplify(shape)),
         batch_(BroadcastShape(shape_.a_batch, shape_.b_batch)),
         a_index_(batch_, BroadcastStrides(shape_.a_batch, batch_)),
@@ -74,7 +76,8 @@ class MatMul final : public Kernel {
   int64_t elements_per_float() const { return narrow_ != nullptr ? 2 : 1; }
 
   const float* PackedData() const {
-    return weights_->DataFor(loops_, CeilDivide(PackedSize(loops_, shape_.k, shape_.n), elements_per_float()));
+    return weights_->DataFor(loops_,
+                             CeilDivide(PackedSize(loops_, shape_.k, shape_.n), elements_per_float()));
   }
 
   const float* A(const Call& call, int64_t product) const {
@@ -91,7 +94,8 @@ class MatMul final : public Kernel {
       const DenseRows dense = {A(call, task.product), shape_.k};
       const TransposedRows transposed = {loops_, dense.data, shape_.m};
       GemmOperands operands = {.a = shape_.transpose_a ? LocateRows(transposed) : LocateRows(dense),
-                               .packed_b = packed_, .narrow = narrow_,
+                               .packed_b = packed_,
+                               .narrow = narrow_,
                                .c = FloatOutput(call) + task.product * shape_.m * shape_.n,
                                .c_stride = shape_.n,
                                .program = &program_,
@@ -206,7 +210,8 @@ KernelPtr MakeMatMul(Isa isa, const MatMulShape& shape, PackedWeightsPtr packed_
 
 KernelPtr MakeNarrowMatMul(Isa isa, NarrowType type, const MatMulShape& shape, PackedWeightsPtr packed_b,
                            const Epilogue& epilogue) {
-  return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue, &NarrowLoopsFor(isa, type));
+  return std::make_unique<MatMul>(LoopsFor(isa), shape, std::move(packed_b), epilogue,
+                                  &NarrowLoopsFor(isa, type));
 }
 
 KernelPtr WithOtherWeights(const Kernel& matmul, PackedWeightsPtr packed_b) {

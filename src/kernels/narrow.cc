@@ -87,7 +87,8 @@ void PackRows(const Loops& loops, const StoredMatrix& source, Range rows, Range 
     }
     for (int64_t row = first; row < end; ++row) {
       uint16_t* line = panel + row * width;
-      if (!source.transposed) std::memcpy(line, source.At(row, columns.begin), columns.size() * sizeof(uint16_t));
+      if (!source.transposed)
+        std::memcpy(line, source.At(row, columns.begin), columns.size() * sizeof(uint16_t));
       std::fill(line + columns.size(), line + width, line[columns.size() - 1]);
     }
   }
@@ -129,11 +130,12 @@ KernelPtr MakeWidening(Isa isa, NarrowType type, int64_t count) {
 }
 
 KernelPtr MakeShortening(Isa isa, NarrowType type, int64_t count) {
-  return NarrowLoopsFor(isa, type).shorten != nullptr ? std::make_unique<Shortening>(isa, type, count) : nullptr;
+  return NarrowLoopsFor(isa, type).shorten != nullptr ? std::make_unique<Shortening>(isa, type, count)
+                                                      : nullptr;
 }
 
-PackedWeightsPtr PackNarrowWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k, bool transpose_b,
-                                   Workers& workers, FunctionRef<void(size_t)> was_read) {
+PackedWeightsPtr PackNarrowWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k,
+                                   bool transpose_b, Workers& workers, FunctionRef<void(size_t)> was_read) {
   const Loops& loops = LoopsFor(isa);
   int64_t n = 0;
   for (const WeightColumns& piece : pieces) {

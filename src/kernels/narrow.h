@@ -18,8 +18,8 @@ KernelPtr MakeWidening(Isa isa, NarrowType type, int64_t count);
 KernelPtr MakeShortening(Isa isa, NarrowType type, int64_t count);
 
 // As PackMatMulWeights, but the elements have 16 bits, and keep them.
-PackedWeightsPtr PackNarrowWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k, bool transpose_b,
-                                   Workers& workers, FunctionRef<void(size_t)> was_read);
+PackedWeightsPtr PackNarrowWeights(Isa isa, std::span<const WeightColumns> pieces, int64_t k,
+                                   bool transpose_b, Workers& workers, FunctionRef<void(size_t)> was_read);
 
 // As MakeMatMul, for such weights. WithOtherWeights takes it too.
 KernelPtr MakeNarrowMatMul(Isa isa, NarrowType type, const MatMulShape& shape, PackedWeightsPtr packed_b,

@@ -68,7 +68,8 @@ void ShortenAll(const float* from, int64_t count, uint16_t* to) {
 }
 
 template <typename Type, int kRows, int kVectors>
-HWY_INLINE void MultiplyNarrowStep(const float* const* a, int64_t k, const uint16_t* b, Vector (*sums)[kVectors]) {
+HWY_INLINE void MultiplyNarrowStep(const float* const* a, int64_t k, const uint16_t* b,
+                                   Vector (*sums)[kVectors]) {
   TENSORSAN_UNROLL
   for (int v = 0; v < kVectors; ++v) {
     const Vector weights = Type::Widen(b + v * kLanes);
