@@ -1,4 +1,4 @@
-"""Runs the exported encoder in true fp16 without tensorsan, and then the original in PyTorch's half."""
+"""Runs the encoder in true fp16 without tensorsan: as exported, in PyTorch's half, and as repaired."""
 
 import argparse
 from pathlib import Path
@@ -24,6 +24,16 @@ def describe_stepwise(folder: Path) -> str:
     )
 
 
+def describe_repaired(folder: Path) -> str:
+    evaluator, feeds = Evaluator(folder), read_npz(folder / "prompt.npz")
+    wide, repaired = (
+        evaluator.run(onnx.load(folder / name), feeds).outputs["hidden"]
+        for name in ("model.onnx", "fp16.onnx")
+    )
+    error = relative_error(repaired, wide)
+    return f"the repaired model, node by node: the output is off by {error:.2%} of its largest value"
+
+
 def describe_pytorch() -> str:
     encoder, inputs = Encoder().eval(), tokenize([PROMPT])
     with torch.no_grad():
@@ -38,5 +48,8 @@ def describe_pytorch() -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="where export.py wrote")
-    print(describe_stepwise(parser.parse_args().folder))
+    folder = parser.parse_args().folder
+    print(describe_stepwise(folder))
     print(describe_pytorch())
+    if (folder / "fp16.onnx").exists():
+        print(describe_repaired(folder))
