@@ -23,9 +23,10 @@
 namespace tensorsan::kernels {
 namespace {
 
-// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares `index`.
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `index`.
 #define TENSORSAN_EACH(index, count) \
   _Pragma("GCC unroll 16") for (int index = 0; (index) < (count); ++(index))
+// NOLINTEND(bugprone-macro-parentheses)
 
 // A single row is bound by memory, and several streams draw more from it than one.
 inline constexpr int kStreams = 4;
