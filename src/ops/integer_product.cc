@@ -26,13 +26,15 @@ TensorType ProductType(Types in, const TensorType& floats, const Dim& channels, 
   RequireOneElement(in[kDataScaleOperand], "the data's scale");
   RequireOneElement(in[kDataZeroOperand], "the data's zero point");
   for (const size_t own : {kWeightScaleOperand, kWeightZeroOperand}) {
-    if (in[own] && Product(in[own].dims()) != 1) RequireShape(in[own], {channels}, "a parameter of the weights");
+    if (in[own] && Product(in[own].dims()) != 1)
+      RequireShape(in[own], {channels}, "a parameter of the weights");
   }
   return {gives_sums ? kI32 : kF32, floats.shape};
 }
 
 template <typename Summing>
-void EvaluateProduct(const Summing& op, Tensors in, const Tensor& weights, int64_t channel_axis, Tensor& out) {
+void EvaluateProduct(const Summing& op, Tensors in, const Tensor& weights, int64_t channel_axis,
+                     Tensor& out) {
   Tensor sums = out.element() == kI32 ? out : Tensor::Zeros(kI32, out.shape());
   op.Evaluate(std::vector{in[kCodesOperand], weights, in[kDataZeroOperand], in[kWeightZeroOperand]}, sums);
   if (out.element() == kI32 || out.size() == 0) return;
@@ -92,7 +94,8 @@ TensorType IntegerMatMul::Infer(Types in) const {
 
 void IntegerMatMul::Evaluate(Tensors in, Tensor& out) const {
   const Tensor& weights = in[kWeightsOperand];
-  EvaluateProduct(MatMulInteger(), in, transpose_b ? Transposed(weights, {1, 0}, weights.element()) : weights, -1, out);
+  EvaluateProduct(MatMulInteger(), in, transpose_b ? Transposed(weights, {1, 0}, weights.element()) : weights,
+                  -1, out);
 }
 
 double IntegerMatMul::Flops(Types in, const TensorType& out) const { return MatMul().Flops(in, out); }
@@ -108,7 +111,8 @@ TensorType IntegerConv::Infer(Types in) const {
 }
 
 void IntegerConv::Evaluate(Tensors in, Tensor& out) const {
-  EvaluateProduct(ConvInteger{static_cast<const Conv&>(*this)}, in, in[kWeightsOperand], channels_last ? -1 : 1, out);
+  EvaluateProduct(ConvInteger{static_cast<const Conv&>(*this)}, in, in[kWeightsOperand],
+                  channels_last ? -1 : 1, out);
 }
 
 void AddIntegerProductOps(OpList& list) {

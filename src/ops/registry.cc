@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "ops/classical.h"
 #include "ops/control_flow.h"
 #include "ops/convolution.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
+#include "ops/families.h"
 #include "ops/generators.h"
 #include "ops/indexing.h"
 #include "ops/integer_product.h"
@@ -34,9 +36,13 @@ std::vector<OpDefinition> CollectOps() {
   list.Add<Constant>();
   AddActivationOps(list);
   AddArithmeticOps(list);
+  AddBitOps(list);
   AddCastOps(list);
+  AddClassicalOps(list);
   AddControlFlowOps(list);
   AddConvolutionOps(list);
+  AddDecoderOps(list);
+  AddDetectionOps(list);
   AddEinsumOps(list);
   AddGeneratorOps(list);
   AddIndexingOps(list);
@@ -55,7 +61,11 @@ std::vector<OpDefinition> CollectOps() {
   AddResizeOps(list);
   AddRotaryOps(list);
   AddRoundingOps(list);
+  AddSamplingOps(list);
+  AddSignalOps(list);
   AddSlicingOps(list);
+  AddStatisticsOps(list);
+  AddTextOps(list);
   AddUnaryOps(list);
   AddViewOps(list);
   std::ranges::sort(list.definitions, {}, NameOf);

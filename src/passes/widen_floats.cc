@@ -108,6 +108,7 @@ class Widener {
     if (!std::ranges::all_of(node.results(), is_typed) || node.op().has_regions()) return;
     if (node.IsOneOf<Cast, CastLike>()) return VisitCast(node);
     const bool keeps_types = node.op().info().draws || node.As<RoundTo>() != nullptr ||
+                             node.op().name() == "BitCast" ||
                              node.op().name().find("uantize") != std::string_view::npos;
     if (keeps_types || std::ranges::none_of(node.operands(), IsNarrow) || MovesStoredValues(node)) return;
     const bool is_product = IsProduct(node);

@@ -9,6 +9,7 @@
 
 #include "base/fork.h"
 #include "ops/draw_scope.h"
+#include "ops/text_scope.h"
 #include "runtime/self_check.h"
 #include "sanitize/checker.h"
 #include "session/chosen_isa.h"
@@ -114,6 +115,7 @@ std::string_view Session::instruction_set() const { return kernels::Name(state_-
 Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
   ContextShelf::Loan loan(state_->contexts, options);
   const DrawScope draws(state_->runs++);
+  const TextScope new_texts;
   std::vector<Tensor> texts;  // Sharing them keeps the run from reusing or freeing their memory.
   std::ranges::copy_if(inputs, std::back_inserter(texts), HoldsStrings);
   RunContext& context = loan.context();
@@ -132,6 +134,7 @@ Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
                        const RunOptions& run_options) const {
   ContextShelf::Loan loan(state_->contexts, run_options);
   const DrawScope draws(state_->runs++);
+  const TextScope new_texts;
   return WithOwnStrings(state_->checker.Check(Dense(inputs), options, loan.context()));
 }
 

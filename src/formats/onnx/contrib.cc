@@ -4,6 +4,7 @@
 #include <array>
 #include <numeric>
 
+#include "formats/onnx/classical.h"
 #include "ops/registry.h"
 
 // The operands' order is that of ONNX Runtime's schemas. An expansion's nodes all keep the origin of the one
@@ -238,7 +239,10 @@ static_assert(std::ranges::is_sorted(kRules, {}, &Rule::op));
 
 }  // namespace
 
-std::string_view DomainOf(std::string_view op) { return op == "MatMulNBits" ? kContribDomain : ""; }
+std::string_view DomainOf(std::string_view op) {
+  if (ClassicalOpsetOf(op) != 0) return kClassicalDomain;
+  return op == "MatMulNBits" ? kContribDomain : "";
+}
 
 bool IsContrib(const OperatorId& op) {
   return op.domain == kContribDomain && std::ranges::binary_search(kRules, op.name, {}, &Rule::op);

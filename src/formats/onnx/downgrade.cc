@@ -19,6 +19,10 @@ void MoveToAttribute(Spelled& spelled, const char* name) {
 
 }  // namespace
 
+std::string_view WrittenName(const Op& op) {
+  return op.name() == "CastToString" || op.name() == "CastFromString" ? "Cast" : op.name();
+}
+
 Spelled SpellIn(const Node& node, int64_t opset) {
   Spelled spelled{node.op().attributes(), node.operands()};
   if (!node.regions().empty()) spelled.operands.resize(node.FirstCapture(0));
@@ -29,6 +33,18 @@ Spelled SpellIn(const Node& node, int64_t opset) {
     Drop(spelled, "noop_with_empty_axes");
   }
   if (op == "Split" && opset < 18) Drop(spelled, "num_outputs");
+  if (op == "BitCast") Drop(spelled, "from");
+  if (op == "CastToString") spelled.attributes = {{"to", static_cast<int64_t>(ElementType::kString)}};
+  if (op == "RoiAlign" && opset < 16) Drop(spelled, "coordinate_transformation_mode");
+  if (op == "DFT" && opset < 20) {
+    spelled.attributes.push_back({"axis", node.operand(2)->type.constant.IntegerAt(0)});
+    spelled.operands.resize(node.operand(1) != nullptr ? 2 : 1);
+  }
+  if (op == "GridSample" && opset < 20) {
+    for (Attribute& attribute : spelled.attributes) {
+      if (Identical(attribute.value, std::string("cubic"))) attribute.value = "bicubic";
+    }
+  }
   if (opset >= 13) return spelled;
   if (op == "Squeeze" || op == "Unsqueeze") MoveToAttribute(spelled, "axes");
   if (op == "Split") MoveToAttribute(spelled, "split");

@@ -18,4 +18,7 @@ struct Spelled {
 // Undoes what upgrade.cc does, where that takes no other node. `opset` must be one that ChooseOpset allows.
 Spelled SpellIn(const Node& node, int64_t opset);
 
+// An operator's name in a file. The casts of strings are both `Cast` there.
+std::string_view WrittenName(const Op& op);
+
 }  // namespace tensorsan::onnx

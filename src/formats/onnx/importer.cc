@@ -4,9 +4,12 @@
 #include <unordered_map>
 
 #include "base/function_ref.h"
+#include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
+#include "formats/onnx/foreign_node.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/refusals.h"
+#include "formats/onnx/scan.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/upgrade.h"
 #include "formats/unique_names.h"
@@ -289,6 +292,8 @@ class Importer {
       Builder builder(place.region.graph(), {std::make_shared<Origin>(std::move(origin))});
       if (node.op.name == "If" || node.op.name == "Loop") {
         results = BuildControlFlow(node, builder, std::move(operands), attributes, place);
+      } else if (node.op.name == "Scan") {
+        results = BuildScan(node, builder, std::move(operands), attributes, place);
       } else {
         AtNode(node, [&] { results = BuildPlain(node, builder, std::move(operands), attributes, place); });
       }
@@ -304,7 +309,7 @@ class Importer {
   AttributeValue ValueOf(const NodeProto& node, const BoundAttribute& attribute) {
     // Our passes add these to standard operators.
     if ((attribute.name == "channels_last" && !IsContrib(node.op)) || attribute.name == "transpose_b" ||
-        attribute.name == kStreamAttribute) {
+        attribute.name == kStreamAttribute || attribute.name == "from") {
       Fail(ErrorKind::kUnsupported, "the attribute {} is not known", Quoted(attribute.name));
     }
     const AttributeProto& proto = *attribute.proto;
@@ -327,7 +332,8 @@ class Importer {
 
   Values BuildPlain(const NodeProto& node, Builder& builder, Values operands,
                     const BoundAttributes& attributes, const Place& place) {
-    if (!place.opset) {
+    const ForeignRule* foreign = FindForeignRule(node.op);
+    if (!place.opset && foreign == nullptr) {
       throw Error(ErrorKind::kInvalid, "the model's opset import for the default domain is missing",
                   "the file may be cut short: download or export it again");
     }
@@ -335,6 +341,7 @@ class Importer {
     for (const BoundAttribute& attribute : attributes) {
       draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
     }
+    if (foreign != nullptr) return BuildForeign(*foreign, builder, std::move(draft), node.outputs);
     if (IsContrib(node.op)) {
       const bool is_widened = !draft.operands.empty() && IsWidened(draft.operands[0]);
       return BuildContrib(builder, std::move(draft), is_widened);
@@ -345,7 +352,7 @@ class Importer {
           stream_names_.Claim(std::string(node.origin_name.empty() ? NameOf(node) : node.origin_name));
       draft.attributes.push_back({std::string(kStreamAttribute), StreamNamed(name)});
     }
-    return BuildUpgraded(builder, std::move(draft), *place.opset);
+    return BuildStandard(builder, std::move(draft), *place.opset);
   }
 
   Values BuildControlFlow(const NodeProto& node, Builder& builder, Values operands,
@@ -381,6 +388,33 @@ class Importer {
               .MakeNode(is_loop ? Op(Loop()) : Op(If()), operands, node.outputs.size(), std::move(regions))
               ->results();
     });
+    return results;
+  }
+
+  Values BuildScan(const NodeProto& node, Builder& builder, Values operands,
+                   const BoundAttributes& attributes, const Place& place) {
+    const BoundAttribute* subgraph = nullptr;
+    std::optional<Scan> scan;
+    std::vector<TensorType> argument_types;
+    AtNode(node, [&] {
+      subgraph = &FindSubgraph(attributes, "body");
+      Draft draft{node.op.name, {}, std::move(operands), node.outputs.size()};
+      for (const BoundAttribute& attribute : attributes) {
+        if (&attribute != subgraph)
+          draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
+      }
+      argument_types = scan.emplace(draft, place.opset.value_or(kNewestOpset)).ArgumentTypes();
+    });
+    Graph body;
+    Region region(body, &place.region);
+    const size_t widened = widened_.size();
+    ImportSubgraph(node, *subgraph, argument_types, region, place.depth.InSubgraph());
+    // The loop gets a copy of the body, which dies here.
+    for (const Value* weight : std::span(widened_).subspan(widened))
+      RequireOnlyDequantized(*weight, weight->name);
+    widened_.resize(widened);
+    Values results;
+    AtNode(node, [&] { results = scan->Build(builder, body, region.captured()); });
     return results;
   }
 

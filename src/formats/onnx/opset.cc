@@ -104,6 +104,26 @@ constexpr auto kNeeds = std::to_array<Need>({
     {24, "Swish"},
     {26, "CumProd"},
     {29, "Expm1 Log1p"},
+    {12, "NegativeLogLikelihoodLoss"},
+    {16, "GridSample"},
+    {16, "RoiAlign", "", [](const Node& n) { return !Chooses(n, "output_half_pixel"); }},
+    {17, "DFT MelWeightMatrix STFT"},
+    {18, "Col2Im"},
+    {19, "DeformConv"},
+    {20, "AffineGrid RegexFullMatch StringConcat StringSplit"},
+    {20, "DFT", "",
+     [](const Node& n) { return n.operand(2) == nullptr || n.operand(2)->type.constant.size() != 1; }},
+    {20, "GridSample", "",
+     [](const Node& n) { return n.operand(0)->type.shape && n.operand(0)->type.rank() != 4; }},
+    {22, "DeformConv Det GridSample MaxRoiPool MaxUnpool NegativeLogLikelihoodLoss RoiAlign", "",
+     Touches<kBF16>},
+    {24, "TensorScatter"},
+    {26, "BitCast"},
+    {27, "LinearAttention"},
+    {28, "Unique", "", Touches<kBF16>},
+    {29, "GroupedMatMul LogCumSumExp Pack Unpack"},
+    {29, "LinearAttention", "v_num_heads"},
+    {29, "LinearAttention", "", [](const Node& n) { return n.results().size() > 2; }},
 
     {14, "GRU LSTM RNN", "layout"},
     {14, "Reshape", "allowzero"},
@@ -172,7 +192,7 @@ int64_t LowestOpset(const Node& node, int64_t opset, bool keeps_own) {
   const auto sets = [&](std::string_view names) {
     return std::ranges::any_of(attributes, [&](const Attribute& given) { return Lists(names, given.name); });
   };
-  const OpDefinition* definition = FindOp(node.op().name());
+  const OpDefinition* definition = FindOp(WrittenName(node.op()));
   if (definition == nullptr || !definition->standard || sets("channels_last transpose_b")) {
     Fail(ErrorKind::kUnsupported, "{} belongs to a lowered graph, which ONNX cannot hold", Describe(node));
   }

@@ -2,7 +2,10 @@
 
 #include <optional>
 
+#include "formats/onnx/classical.h"
+#include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
+#include "formats/onnx/foreign_node.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/upgrade.h"
 #include "ops/registry.h"
@@ -11,7 +14,9 @@ namespace tensorsan::onnx {
 namespace {
 
 bool IsImplemented(const OperatorId& op) {
+  if (FindForeignRule(op) != nullptr) return true;
   if (op.domain != DomainOf(op.name)) return IsContrib(op);
+  if (op.name == "Scan" || IsComposite(op.name)) return true;
   const OpDefinition* definition = FindOp(NewestName(op.name));
   return definition != nullptr && definition->standard;
 }
@@ -51,6 +56,11 @@ class Surveyor {
     for (const auto& [op, uses] : missing_) {
       message += Format("\n  {} ({}{} {})", Printable(Spelling(op)), Counted(uses.count, "node"),
                         uses.count == 1 ? ":" : ", first", Quoted(NameOf(*uses.first)));
+    }
+    if (std::ranges::all_of(missing_, [](const auto& entry) { return NeedsMaps(entry.first); })) {
+      throw Error(ErrorKind::kUnsupported, message,
+                  "maps are not supported: export with tensors as inputs, and with skl2onnx's option "
+                  "zipmap=False, as in to_onnx(model, x, options={'zipmap': False})");
     }
     throw Error(
         ErrorKind::kUnsupported, message,
@@ -103,7 +113,10 @@ Functions IndexFunctions(const ModelProto& model) {
 }
 
 void Survey(const ModelProto& model, const Functions& functions) {
-  if (model.opset) CheckOpset(*model.opset);
+  // Exporters give opset 1 to a model that has no use for one.
+  const auto is_classical = [](const NodeProto& node) { return node.op.domain == kClassicalDomain; };
+  const std::vector<NodeProto>& nodes = model.graph->nodes;
+  if (model.opset && (nodes.empty() || !std::ranges::all_of(nodes, is_classical))) CheckOpset(*model.opset);
   Surveyor surveyor(functions);
   surveyor.VisitGraph(*model.graph, {});
   surveyor.RejectMissingOperators();

@@ -8,6 +8,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/onnx/classical.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/downgrade.h"
 #include "formats/onnx/locations.h"
@@ -93,6 +94,8 @@ class Encoder {
     if (!notes.description.empty()) message.Text(6, ValidText(notes.description));
     message.Nest(7, EncodeMainGraph()).Nest(8, Message().Text(1, "").Integer(2, opset_));
     if (uses_contrib_) message.Nest(8, Message().Text(1, kContribDomain).Integer(2, 1));
+    if (classical_opset_ != 0)
+      message.Nest(8, Message().Text(1, kClassicalDomain).Integer(2, classical_opset_));
     for (const auto& [key, value] : notes.metadata) message.Nest(14, Pair(ValidText(key), ValidText(value)));
     return message;
   }
@@ -243,10 +246,11 @@ class Encoder {
                                                      : "");
     }
     for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
-    message.Text(3, name).Text(4, node.op().name());
+    message.Text(3, name).Text(4, WrittenName(node.op()));
     if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
       message.Text(7, domain);
-      uses_contrib_ = true;
+      uses_contrib_ |= domain == kContribDomain;
+      classical_opset_ = std::max(classical_opset_, ClassicalOpsetOf(node.op().name()));
     }
     for (const Attribute& attribute : spelled.attributes) message.Nest(5, EncodeAttribute(attribute));
     for (size_t i = 0; i < node.regions().size(); ++i) {
@@ -322,6 +326,7 @@ class Encoder {
   std::string data_file_;
   int64_t opset_;
   bool uses_contrib_ = false;
+  int64_t classical_opset_ = 0;
   std::string empty_name_;
   std::vector<std::string_view> data_;
   int64_t data_bytes_ = 0;
