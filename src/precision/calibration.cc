@@ -113,7 +113,7 @@ ValueRange Histogram::Choose(Calibration method) const {
 
 ValueRange Histogram::WithoutTails() const {
   const double tail = kTailShare * std::accumulate(counts_.begin(), counts_.end(), 0.0);
-  const auto bins_in_tail = [&](auto first, auto last) {
+  const auto bins_in_tail = [&](const auto& first, const auto& last) {
     int64_t seen = 0;
     return std::find_if(first, last, [&](int64_t count) { return (seen += count) > tail; }) - first;
   };

@@ -64,7 +64,7 @@ struct Place {
 std::vector<Place> PlacesOf(Graph& graph);
 
 // The Relu or Clip that alone reads a node's result, or else the node. A scale serves best after it.
-const Node& WithActivation(const Node& node);
+const Node* WithActivation(const Node* node);
 
 QuantizationPlan FindSites(Graph& graph, const QuantizeOptions& options);
 

@@ -102,7 +102,7 @@ class SiteRewriter {
                                Named(before.MakeConstant(site.bias_scales), name, "_scale")};
       node.SetOperand(2, Named(before.Make(AlongAxis(0), operands), name, "_dequantized"));
     }
-    if (site.result) RoundResult(graph, site, WithActivation(node));
+    if (site.result) RoundResult(graph, site, *WithActivation(&node));
   }
 
   // The result does not leave the graph, so some node of that graph follows `last`.

@@ -86,7 +86,7 @@ class SiteFinder {
     if (filters.shape()[0] % node.As<Conv>()->group != 0) return false;
     TakeWeights(site, node.operand(1));
     site.inputs = {OperandOf(node, 0, 1)};
-    if (is_static()) site.result = ResultOf(WithActivation(node));
+    if (is_static()) site.result = ResultOf(*WithActivation(&node));
     return true;
   }
 
@@ -111,7 +111,7 @@ class SiteFinder {
     const TensorType& first = node.operand(0)->type;
     const TensorType& second = node.operand(1)->type;
     if (first.shape && second.shape && first.rank() != second.rank()) return false;
-    site.result = ResultOf(WithActivation(node));
+    site.result = ResultOf(*WithActivation(&node));
     if (!site.result) return false;
     site.kind = Site::Kind::kSum;
     site.inputs = {OperandOf(node, 0, 1), OperandOf(node, 1, 1)};
@@ -157,10 +157,10 @@ std::vector<Place> PlacesOf(Graph& graph) {
   return places;
 }
 
-const Node& WithActivation(const Node& node) {
-  if (!node.result()->HasOneUse()) return node;
-  const Use use = node.result()->uses().front();
-  return use.operand == 0 && use.user->IsOneOf<Relu, Clip>() ? *use.user : node;
+const Node* WithActivation(const Node* node) {
+  if (!node->result()->HasOneUse()) return node;
+  const Use use = node->result()->uses().front();
+  return use.operand == 0 && use.user->IsOneOf<Relu, Clip>() ? use.user : node;
 }
 
 QuantizationPlan FindSites(Graph& graph, const QuantizeOptions& options) {

@@ -60,7 +60,7 @@ std::string OutputsAsText(std::vector<OutputError> outputs) {
 
 std::string SamplesAsText(const Conversion& conversion) {
   if (conversion.generated) return "generated inputs";
-  const std::string measured = Counted(conversion.measured_samples, "sample");
+  std::string measured = Counted(conversion.measured_samples, "sample");
   if (conversion.calibration_samples == 0) return measured;
   if (!conversion.held_out) return "the one calibration sample";
   return Format("{} held out from the {} of calibration", measured, conversion.calibration_samples);

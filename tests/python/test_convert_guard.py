@@ -270,6 +270,7 @@ def test_bad_paths(tensorsan, tmp_path):
         assert_refused(tensorsan.raw("convert", source, "--to", "int8-dynamic", *arguments), phrase)
 
     refused("missing", "-o", tmp_path / "missing" / "new.onnx")
+    refused(source.name, "-o", source)
     refused("folder", "-o", empty)
     refused("empty", "-o", tmp_path / "new.onnx", "--data", empty)
     refused("absent", "-o", tmp_path / "new.onnx", "--data", tmp_path / "absent")

@@ -91,6 +91,49 @@ def test_a_convolutional_network_stays_accurate(tensorsan, to):
     assert new.error_on({"x": normal(8, 3, 12, 12)}) < USUAL_ERROR[to]
 
 
+def random_convolutions(seed):
+    """Three of them, each with some activation, pool or sum after it. Returns the input's shape too."""
+    rng = np.random.default_rng(seed)
+    rank, channels = int(rng.integers(1, 4)), int(rng.integers(1, 7))
+    shape = (2, channels, *[[40, 14, 8][rank - 1]] * rank)
+    nodes, weights, last = [], {"low": np.float32(0.25), "high": np.float32(1.5)}, "x"
+    for i in range(3):
+        group = int(rng.choice([1, channels]))
+        outputs, side = group * int(rng.integers(1, 4 if group > 1 else 9)), int(rng.choice([1, 3]))
+        filters = (outputs, channels // group, *[side] * rank)
+        weights |= {f"w{i}": normal(*filters, seed=i, scale=np.prod(filters[1:]) ** -0.5)}
+        weights |= {f"b{i}": np.abs(normal(outputs, seed=i)) / 2}
+        window = [
+            {"auto_pad": "SAME_UPPER"},
+            {"pads": [side - 1] * 2 * rank, "dilations": [2] * rank},
+            {"pads": [1] * rank + [2] * rank, "strides": [2] * rank},
+        ][rng.integers(3)]
+        operands = [last, f"w{i}", f"b{i}"][: rng.integers(2, 4)]
+        nodes.append(node("Conv", operands, [f"c{i}"], group=group, **window))
+        op, more, attributes = [
+            ("Relu", [], {}),
+            ("Clip", ["low", "high"], {}),
+            ("HardSwish", [], {}),
+            ("Add", [f"c{i}"], {}),
+            ("MaxPool", [], {"kernel_shape": [2] * rank, "pads": [0] * rank + [1] * rank}),
+        ][rng.integers(5)]
+        nodes.append(node(op, [f"c{i}", *more], [last := f"a{i}"], **attributes))
+        channels = outputs
+    names = [last, *(name for name in ("c0", "a1") if rng.integers(3) == 0)]
+    return model(
+        nodes, [port("x", shape)], [port(name, [None] * len(shape)) for name in names], weights
+    ), shape
+
+
+@each_int8
+@pytest.mark.parametrize("seed", range(8))
+def test_random_convolutions(tensorsan, to, seed):
+    original, shape = random_convolutions(seed)
+    samples = normal_samples(*shape, count=4)
+    new = convert(tensorsan, original, to, samples, "--tolerance", 1, feeds=samples[0])
+    assert new.kept() == [] and new.error_on(samples[0]) < 2 * USUAL_ERROR[to]
+
+
 def test_tensors_stay_in_eight_bits_between_convolutions(tensorsan):
     new = convert(tensorsan, residual_network(), "int8", normal_samples(2, 3, 12, 12))
     for layer in (*new.all("Conv"), *new.all("Add"), *new.all("MaxPool"), *new.all("Gemm")):
