@@ -24,7 +24,7 @@ class ArenaPoison {
   ArenaPoison(const Schedule& schedule, std::byte* arena)
       : schedule_(schedule),
         arena_(arena),
-        bytes_(schedule.BufferBytes()),
+
         reads_left_(schedule.buffers.size()) {
     for (const Step& step : schedule.steps) {
       for (const View& input : step.inputs) {
@@ -41,7 +41,9 @@ class ArenaPoison {
       const auto takes_its_place = [&](const View& output) {
         return InArena(output) && OffsetOf(output) == OffsetOf(input);
       };
-      if (std::ranges::none_of(step.outputs, takes_its_place)) Fill(OffsetOf(input), bytes_[input.buffer]);
+      // The rest of the buffer may have new owners already, since they wait only for its own readers.
+      if (std::ranges::none_of(step.outputs, takes_its_place))
+        Fill(OffsetOf(input) + input.offset, input.byte_size());
     }
     for (const View& output : step.outputs) {
       if (InArena(output) && reads_left_[output.buffer] == 0)
@@ -60,7 +62,6 @@ class ArenaPoison {
 
   const Schedule& schedule_;
   std::byte* arena_;
-  std::vector<size_t> bytes_;
   std::vector<size_t> reads_left_;
 };
 
