@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compile/choose_forest.h"
 #include "compile/choose_narrow.h"
 #include "compile/choose_nbits.h"
 #include "ops/movement.h"
@@ -58,6 +59,7 @@ std::optional<KernelChoice> ChooseKernel(const Node& node, std::span<const Part>
   if (auto product = ChooseNBits(node, parts, target, workers)) return product;
   if (auto conv = ChooseConv(parts, target, workers)) return conv;
   if (parts.size() > 1) return std::nullopt;
+  if (auto forest = ChooseForest(first)) return forest;
   if (auto rotary = ChooseRotary(first, target.isa())) return Shared(std::move(rotary));
   if (auto reduction = ChooseReduction(first, target.isa())) return Shared(std::move(reduction));
   if (auto movement = ChooseMovement(first, target.isa())) return movement;
