@@ -303,9 +303,15 @@ class Converter {
     };
     const Quantizer quantizer(simple, QuantizingOptions(), calibrate, held_out, workshop_.context);
     const std::vector<const Node*>& candidates = quantizer.candidates();
+    if (candidates.empty() && !quantizer.unreached().empty()) {
+      result_.failure = Format("the samples cannot verify any branch or loop of {} that has weights",
+                               Printable(model_.path));
+      result_.remedy = "give several samples that take each branch, since some are held out from calibration";
+      return;
+    }
     if (candidates.empty()) {
       result_.failure = Format("{} has nothing that {} could shrink", Printable(model_.path), options_.to);
-      result_.remedy = Format("it needs a {} with constant float32 weights, which the samples reach",
+      result_.remedy = Format("it needs a {} with constant float32 weights",
                               options_.to == "int4-weights" ? "MatMul or Gemm" : "MatMul, Gemm or Conv");
       return;
     }

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from onnx_builders import graph, node, port, weight
-from quantizing import TARGETS, USUAL_ERROR, convert, model, normal, normal_samples, perceptron
+from quantizing import TARGETS, USUAL_ERROR, attempt, convert, model, normal, normal_samples, perceptron
 
 each_target = pytest.mark.parametrize("to", TARGETS)
 each_int8 = pytest.mark.parametrize("to", ["int8", "int8-dynamic"])
@@ -356,6 +356,12 @@ def test_a_branch_that_cannot_be_verified_stays_in_float(tensorsan, to):
     new = convert(tensorsan, branches(), to, samples)
     assert new.kept() == ["times_outer"] and "no sample that verifies the model reaches it" in new.text
     assert new.error_on(samples[0]) < 1e-6
+
+
+def test_samples_that_share_no_branch_get_a_remedy(tensorsan):
+    samples = [x | {"flag": np.array(i == 0)} for i, x in enumerate(normal_samples(8, 32, count=2))]
+    result, _ = attempt(tensorsan, branches(), "int8", samples)
+    assert result.returncode == 1 and "several samples that take each branch" in result.stderr
 
 
 @each_target
