@@ -145,7 +145,8 @@ std::optional<kernels::Epilogue> TranslateEpilogue(std::span<const Part> parts, 
   return translator.Take();
 }
 
-std::optional<kernels::Epilogue> TranslateInstructions(std::span<const Part> parts, std::vector<Source> earlier,
+std::optional<kernels::Epilogue> TranslateInstructions(std::span<const Part> parts,
+                                                       std::vector<Source> earlier,
                                                        std::vector<KernelChoice::Input>& inputs) {
   Translator translator(inputs, std::move(earlier));
   for (const Part& part : parts) {

@@ -13,7 +13,8 @@ namespace {
 
 using kernels::Source;
 
-static_assert(kMostIntegerTerms <= kernels::kMaxIntegerDepth && kMostDepthwiseTaps <= kernels::kMaxDepthwiseTaps &&
+static_assert(kMostIntegerTerms <= kernels::kMaxIntegerDepth &&
+              kMostDepthwiseTaps <= kernels::kMaxDepthwiseTaps &&
               kMostDecodedInputs <= kernels::kMaxDecodedInputs);
 
 kernels::Coding CodingOf(const CodeAttributes& op) {
@@ -22,7 +23,9 @@ kernels::Coding CodingOf(const CodeAttributes& op) {
 
 bool IsProduct(const Part& part) { return part.node->IsOneOf<IntegerMatMul, IntegerConv>(); }
 
-bool ReadsPart(const Part& part, size_t index) { return part.operands[0].from_part && part.operands[0].index == index; }
+bool ReadsPart(const Part& part, size_t index) {
+  return part.operands[0].from_part && part.operands[0].index == index;
+}
 
 // The order is that of fuse-epilogues: a product, perhaps with an Encode and a Decode of it; the Decodes of
 // inputs; instructions; an Encode. Each is optional.
@@ -37,7 +40,8 @@ std::optional<kernels::CodedEpilogue> TranslateCoded(std::span<const Part> parts
     heads.push_back({Source::Kind::kHead, head_count++});
     const auto* encode = parts.size() > 2 ? parts[1].node->As<Encode>() : nullptr;
     const auto* decode = encode != nullptr ? parts[2].node->As<Decode>() : nullptr;
-    if (decode != nullptr && encode->operator==(*decode) && ReadsPart(parts[1], 0) && ReadsPart(parts[2], 1)) {
+    if (decode != nullptr && encode->operator==(*decode) && ReadsPart(parts[1], 0) &&
+        ReadsPart(parts[2], 1)) {
       epilogue.product_rounding = CodingOf(*encode);
       heads.resize(3, heads[0]);
     }
@@ -67,13 +71,16 @@ std::optional<kernels::CodedEpilogue> TranslateCoded(std::span<const Part> parts
 std::optional<kernels::IntegerProductShape> ProductShapeOf(const Part& part) {
   const Shape data = part.ShapeOf(kCodesOperand);
   const Shape weights = part.ShapeOf(kWeightsOperand);
-  const auto is_list = [&](size_t operand) { return part.Has(operand) && ElementCount(part.ShapeOf(operand)) > 1; };
-  kernels::IntegerProductShape shape = {.output = part.ResultShape(),
-                                        .signed_data = part.operands[kCodesOperand].type.element == ElementType::kI8,
-                                        .signed_weights = part.operands[kWeightsOperand].type.element == ElementType::kI8,
-                                        .scale_per_channel = is_list(kWeightScaleOperand),
-                                        .zero_per_channel = is_list(kWeightZeroOperand),
-                                        .gives_sums = part.results[0].element == ElementType::kI32};
+  const auto is_list = [&](size_t operand) {
+    return part.Has(operand) && ElementCount(part.ShapeOf(operand)) > 1;
+  };
+  kernels::IntegerProductShape shape = {
+      .output = part.ResultShape(),
+      .signed_data = part.operands[kCodesOperand].type.element == ElementType::kI8,
+      .signed_weights = part.operands[kWeightsOperand].type.element == ElementType::kI8,
+      .scale_per_channel = is_list(kWeightScaleOperand),
+      .zero_per_channel = is_list(kWeightZeroOperand),
+      .gives_sums = part.results[0].element == ElementType::kI32};
   const int64_t channels = shape.output.back();
   const int64_t depth = ElementCount(weights) / channels;
   if (depth > kernels::kMaxIntegerDepth) return std::nullopt;
@@ -90,15 +97,16 @@ std::optional<kernels::IntegerProductShape> ProductShapeOf(const Part& part) {
   return shape;
 }
 
-std::optional<KernelChoice> ChooseProduct(std::span<const Part> parts, Target& target, kernels::Workers& workers) {
+std::optional<KernelChoice> ChooseProduct(std::span<const Part> parts, Target& target,
+                                          kernels::Workers& workers) {
   const Part& head = parts.front();
   const Tensor weights = head.StoredWeight(kWeightsOperand);
   if (weights.size() == 0 || IsEmpty(head.operands[kCodesOperand].type)) return std::nullopt;
   const std::optional<kernels::IntegerProductShape> shape = ProductShapeOf(head);
   if (!shape) return std::nullopt;
   KernelChoice choice;
-  for (const size_t operand :
-       {kCodesOperand, kBiasOperand, kDataScaleOperand, kDataZeroOperand, kWeightScaleOperand, kWeightZeroOperand}) {
+  for (const size_t operand : {kCodesOperand, kBiasOperand, kDataScaleOperand, kDataZeroOperand,
+                               kWeightScaleOperand, kWeightZeroOperand}) {
     choice.inputs.emplace_back();
     if (head.Has(operand)) choice.inputs.back() = head.operands[operand].index;
   }
@@ -114,17 +122,20 @@ std::optional<KernelChoice> ChooseProduct(std::span<const Part> parts, Target& t
 // A window that misses the input gives the lowest code, as it should.
 std::optional<KernelChoice> ChooseMaxPool(const MaxPool& op, const Part& part, kernels::Isa isa) {
   const ElementType element = part.results[0].element;
-  if ((element != ElementType::kU8 && element != ElementType::kI8) || part.results.size() > 1) return std::nullopt;
+  if ((element != ElementType::kU8 && element != ElementType::kI8) || part.results.size() > 1)
+    return std::nullopt;
   const Shape data = part.ShapeOf(0);
   const std::optional<kernels::Window> window = KernelWindow(op, data[0], op.Resolve(data));
   if (!window || window->height.kernel > window->height.input || window->width.kernel > window->width.input)
     return std::nullopt;
-  return KernelChoice{kernels::MakeCodeMaxPool(isa, *window, data.back(), element == ElementType::kI8), FirstOperands(1)};
+  return KernelChoice{kernels::MakeCodeMaxPool(isa, *window, data.back(), element == ElementType::kI8),
+                      FirstOperands(1)};
 }
 
 }  // namespace
 
-std::optional<KernelChoice> ChooseInteger(std::span<const Part> parts, Target& target, kernels::Workers& workers) {
+std::optional<KernelChoice> ChooseInteger(std::span<const Part> parts, Target& target,
+                                          kernels::Workers& workers) {
   const Part& first = parts.front();
   if (IsProduct(first)) return ChooseProduct(parts, target, workers);
   if (const auto* pool = first.node->As<MaxPool>(); pool != nullptr && parts.size() == 1)

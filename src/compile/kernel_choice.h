@@ -47,7 +47,8 @@ std::optional<KernelChoice> ChooseMatMul(const Node& node, std::span<const Part>
                                          kernels::Workers& workers);
 std::optional<KernelChoice> ChooseConv(std::span<const Part> parts, Target& target,
                                        kernels::Workers& workers);
-std::optional<KernelChoice> ChooseInteger(std::span<const Part> parts, Target& target, kernels::Workers& workers);
+std::optional<KernelChoice> ChooseInteger(std::span<const Part> parts, Target& target,
+                                          kernels::Workers& workers);
 bool IsConvChain(std::span<const Part> parts);
 std::optional<KernelChoice> ChooseConvChain(std::span<const Part> parts, Target& target,
                                             kernels::Workers& workers);
@@ -66,7 +67,8 @@ std::optional<kernels::Epilogue> TranslateEpilogue(std::span<const Part> parts, 
                                                    std::vector<KernelChoice::Input>& inputs);
 
 // Likewise, for parts that follow others, whose results are `earlier`.
-std::optional<kernels::Epilogue> TranslateInstructions(std::span<const Part> parts, std::vector<kernels::Source> earlier,
+std::optional<kernels::Epilogue> TranslateInstructions(std::span<const Part> parts,
+                                                       std::vector<kernels::Source> earlier,
                                                        std::vector<KernelChoice::Input>& inputs);
 
 }  // namespace tensorsan

@@ -107,7 +107,7 @@ class CodeMaxPool final : public Kernel {
   void Run(const Call& call) const override {
     const auto& [batch, height, width] = window_;
     const auto cycles =
-        static_cast<double>(width.output * height.kernel * width.kernel * (5 + channels_ / 32));
+        static_cast<double>(width.output * height.kernel * width.kernel * (5 + CeilDivide(channels_, 32)));
     ForRanges(call.workers, batch * height.output, cycles, [&](Range lines, std::byte*) {
       for (int64_t line = lines.begin; line < lines.end; ++line) PoolLine(call, line);
     });

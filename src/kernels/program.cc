@@ -314,7 +314,8 @@ void Program::Apply(const Call& call, Range rows, Range columns, std::byte* scra
   for (int64_t row = rows.begin; row < rows.end; row += height) {
     for (int64_t column = columns.begin; column < columns.end; column += width) {
       ApplyToTile(call, {row, std::min(row + height, rows.end)},
-                  {column, std::min(column + width, columns.end)}, {FloatOutput(call) + row * columns_ + column, columns_}, reinterpret_cast<float*>(scratch));
+                  {column, std::min(column + width, columns.end)},
+                  {FloatOutput(call) + row * columns_ + column, columns_}, reinterpret_cast<float*>(scratch));
     }
   }
 }

@@ -33,7 +33,8 @@ bool MakeChannelsLast(Graph& graph, Node& node) {
 void ChooseLayout(Graph& graph) {
   RewriteEach(graph, [](Graph& part, Node& node) {
     return MakeChannelsLast<Conv>(part, node) || MakeChannelsLast<ConvTranspose>(part, node) ||
-           MakeChannelsLast<MaxPool>(part, node) || MakeChannelsLast<AveragePool>(part, node) || MakeChannelsLast<IntegerConv>(part, node);
+           MakeChannelsLast<MaxPool>(part, node) || MakeChannelsLast<AveragePool>(part, node) ||
+           MakeChannelsLast<IntegerConv>(part, node);
   });
 }
 

@@ -32,7 +32,8 @@ bool IsIntegerHead(const Node& node) {
 }
 
 bool IsHead(const Node& node) {
-  return IsIntegerHead(node) || (node.IsOneOf<MatMul, MatMulNBits, Conv, ConvTranspose>() && IsRankedFloat32(node.result()));
+  return IsIntegerHead(node) ||
+         (node.IsOneOf<MatMul, MatMulNBits, Conv, ConvTranspose>() && IsRankedFloat32(node.result()));
 }
 
 // Such a value would be computed again for each element that it is broadcast to.
@@ -88,10 +89,14 @@ void TakeDecodes(std::vector<Node*>& group) {
   for (const Node* node : std::span(group).subspan(has_head ? 1 : 0)) {
     for (const Value* operand : node->operands()) {
       Node* decode = operand != nullptr && operand->type.shape ? operand->ProducerIf<Decode>() : nullptr;
-      if (decode == nullptr || std::ranges::count(decodes, decode) + std::ranges::count(heads, decode) > 0) continue;
-      if (IsBroadcastTo(operand->type, group.back()->result()->type) || !std::ranges::all_of(operand->uses(), is_inside))
+      if (decode == nullptr || std::ranges::count(decodes, decode) + std::ranges::count(heads, decode) > 0)
         continue;
-      if (!has_head && heads.empty() && !(heads = RoundedProduct(*decode)).empty()) {
+      if (IsBroadcastTo(operand->type, group.back()->result()->type) ||
+          !std::ranges::all_of(operand->uses(), is_inside))
+        continue;
+      const bool seeks_head = !has_head && heads.empty();
+      if (seeks_head) heads = RoundedProduct(*decode);
+      if (seeks_head && !heads.empty()) {
         heads.push_back(decode);
       } else if (decodes.size() < kMostDecodedInputs) {
         decodes.push_back(decode);

@@ -22,7 +22,8 @@ bool IsCodes(const Value* value) {
 
 // An omitted one passes.
 bool IsSingle(const Value* value) {
-  return value == nullptr || (value->type.shape && value->type.rank() <= 1 && Product(value->type.dims()) == 1);
+  return value == nullptr ||
+         (value->type.shape && value->type.rank() <= 1 && Product(value->type.dims()) == 1);
 }
 
 bool IsPerChannel(const Value* value, int64_t channels) {
@@ -47,9 +48,11 @@ bool TakeFactors(Patch& patch, const Node& node, int64_t channel_axis, Values& o
   Value* scale = weights.operand(1);
   if (channels == 0 || !IsCodes(data.operand(0)) || scale->type.element != kF32) return false;
   if (!IsPerChannel(scale, channels) || !IsPerChannel(weights.operand(2), channels)) return false;
-  if (!IsSingle(scale) && (op.block_size != 0 || NormalizeAxis(op.axis, weights.result()->type.rank()) != channel_axis))
+  if (!IsSingle(scale) &&
+      (op.block_size != 0 || NormalizeAxis(op.axis, weights.result()->type.rank()) != channel_axis))
     return false;
-  operands = {data.operand(0), weights.operand(0), nullptr, data.operand(1), data.operand(2), scale, weights.operand(2)};
+  operands = {data.operand(0), weights.operand(0), nullptr, data.operand(1), data.operand(2),
+              scale,           weights.operand(2)};
   if (const auto* decode = data.As<Decode>()) {
     operands[kDataScaleOperand] = patch.MakeConstant(decode->ScaleTensor());
     operands[kDataZeroOperand] = patch.MakeConstant(decode->ZeroTensor());
@@ -82,7 +85,8 @@ bool FuseDequantized(Graph& graph, Node& node) {
   Patch patch(graph, node, {data, weights});
   Values operands;
   if (const auto* conv = node.As<Conv>()) {
-    if (!TakeFactors(patch, node, 0, operands) || !SuitsGroups(*conv, operands[kWeightsOperand]->type.constant))
+    if (!TakeFactors(patch, node, 0, operands) ||
+        !SuitsGroups(*conv, operands[kWeightsOperand]->type.constant))
       return false;
     operands[kBiasOperand] = node.operand(2);
     return patch.Commit(patch.Make(IntegerConv{*conv}, operands));
@@ -102,8 +106,8 @@ bool LowerSums(Graph& graph, Node& node) {
   if (channels == 0 || !IsSingle(node.operand(2)) || !IsPerChannel(node.operand(3), channels)) return false;
   Patch patch(graph, node);
   const Op op = conv != nullptr ? Op(IntegerConv{conv->conv, true}) : Op(IntegerMatMul{.gives_sums = true});
-  return patch.Commit(
-      patch.Make(op, {node.operand(0), node.operand(1), nullptr, nullptr, node.operand(2), nullptr, node.operand(3)}));
+  return patch.Commit(patch.Make(
+      op, {node.operand(0), node.operand(1), nullptr, nullptr, node.operand(2), nullptr, node.operand(3)}));
 }
 
 // A product that nothing else reads, and that has no bias yet.
@@ -148,8 +152,8 @@ bool AbsorbCast(Graph& graph, Node& node) {
 
 // Whether broadcasting gives the value to each channel of the product.
 bool IsRowOf(const Node& product, const Value* value) {
-  return product.As<IntegerMatMul>() != nullptr && value->type.shape == Dims{product.result()->type.dim(-1)} &&
-         value->type.dim(0).is_constant();
+  return product.As<IntegerMatMul>() != nullptr &&
+         value->type.shape == Dims{product.result()->type.dim(-1)} && value->type.dim(0).is_constant();
 }
 
 bool AbsorbScale(Graph& graph, Node& node) {

@@ -44,7 +44,8 @@ bool IsMovedCodes(const Value* value, int moves_left, std::vector<Node*>& moves)
   Node* node = value->producer();
   if (node == nullptr) return false;
   if (node->As<Decode>() != nullptr) return true;
-  const bool only_moves = node->op().info().flow == Flow::kView || node->IsOneOf<Transpose, Concat, MaxPool>();
+  const bool only_moves =
+      node->op().info().flow == Flow::kView || node->IsOneOf<Transpose, Concat, MaxPool>();
   if (!only_moves || moves_left == 0 || !value->HasOneUse() || node->results().size() != 1) return false;
   for (size_t i = 0; i < DataOperands(*node); ++i) {
     if (!IsMovedCodes(node->operand(i), moves_left - 1, moves)) return false;
@@ -94,12 +95,14 @@ bool GatherCodes(Graph& graph, Node& node) {
   const Tensor& codes = table->operand(0)->type.constant;
   const Tensor& scale = table->operand(1)->type.constant;
   const std::optional<int64_t> zero = SharedZero(table->operand(2));
-  if (codes.rank() != 2 || !IsEightBit(codes.element()) || NormalizeAxis(node.As<Gather>()->axis, 2) != 0) return false;
+  if (codes.rank() != 2 || !IsEightBit(codes.element()) || NormalizeAxis(node.As<Gather>()->axis, 2) != 0)
+    return false;
   if (!zero || scale.element() != ElementType::kF32 || op.block_size != 0) return false;
   Patch patch(graph, node, {table});
   Value* rows = patch.Make(Gather{}, {table->operand(0), node.operand(1)});
   const bool is_per_row = scale.size() > 1 && NormalizeAxis(op.axis, 2) == 0;
-  Value* factors = patch.MakeConstant(scale.Reshaped(is_per_row ? Shape{scale.size(), 1} : Shape{scale.size()}));
+  Value* factors =
+      patch.MakeConstant(scale.Reshaped(is_per_row ? Shape{scale.size(), 1} : Shape{scale.size()}));
   if (is_per_row) factors = patch.Make(Gather{}, {factors, node.operand(1)});
   return patch.Commit(patch.Make(Mul{}, {patch.Make(Decode{{1, *zero, codes.element()}}, {rows}), factors}));
 }

@@ -68,11 +68,13 @@ TEST_P(IntegerTest, SumsAreExactWithEachInstruction) {
                         Code(zeros[channel], shape.signed_weights));
       }
     }
-    const KernelPtr kernel = MakeIntegerProduct(isa(), shape, PackIntegerWeights(isa(), w.data(), shape, workers_), {});
+    const KernelPtr kernel =
+        MakeIntegerProduct(isa(), shape, PackIntegerWeights(isa(), w.data(), shape, workers_), {});
     if (is_small && !is_depthwise && shape.without_vnni) {
       EXPECT_EQ(kernel->name(), "int8-pairs");
     }
-    ASSERT_EQ(Output<int32_t>(*kernel, {x.data(), nullptr, nullptr, &zeros.back(), nullptr, zeros.data()}, length * channels),
+    ASSERT_EQ(Output<int32_t>(*kernel, {x.data(), nullptr, nullptr, &zeros.back(), nullptr, zeros.data()},
+                              length * channels),
               expected)
         << "round " << round << ", " << kernel->name();
   }
@@ -83,10 +85,13 @@ TEST_P(IntegerTest, EncodesWhatItDecodes) {
     const Coding coding = {0.037F, is_signed ? -9 : 77, is_signed};
     const Bytes codes = RandomBytes(2101);
     TakeFaultFlags();
-    const Floats values = Output<float>(*MakeCodedElementwise(isa(), {2101}, {.decoded = {coding}}), {codes.data()}, 2101);
+    const Floats values =
+        Output<float>(*MakeCodedElementwise(isa(), {2101}, {.decoded = {coding}}), {codes.data()}, 2101);
     for (size_t i = 0; i < codes.size(); ++i)
       ASSERT_EQ(values[i], static_cast<float>(Code(codes[i], is_signed) - coding.zero) * coding.scale);
-    EXPECT_EQ(Output<uint8_t>(*MakeCodedElementwise(isa(), {2101}, {.encoded = coding}), {values.data()}, 2101), codes);
+    EXPECT_EQ(
+        Output<uint8_t>(*MakeCodedElementwise(isa(), {2101}, {.encoded = coding}), {values.data()}, 2101),
+        codes);
     EXPECT_EQ(TakeFaultFlags(), 0);
   }
 }
@@ -94,7 +99,8 @@ TEST_P(IntegerTest, EncodesWhatItDecodes) {
 TEST_P(IntegerTest, EncodingFlagsWhatItLoses) {
   const auto flags_of = [&](const Floats& values, int32_t zero, uint8_t last_code) {
     const KernelPtr kernel = MakeCodedElementwise(isa(), {std::ssize(values)}, {.encoded = Coding{1, zero}});
-    return FaultFlagsOf([&] { EXPECT_EQ(Output<uint8_t>(*kernel, {values.data()}, values.size()).back(), last_code); });
+    return FaultFlagsOf(
+        [&] { EXPECT_EQ(Output<uint8_t>(*kernel, {values.data()}, values.size()).back(), last_code); });
   };
   EXPECT_EQ(flags_of({1, 2, 3, 4, 245.4F}, 10, 255), 0);
   EXPECT_EQ(flags_of({1, 2, 3, 4, 250}, 10, 255), FE_OVERFLOW);
