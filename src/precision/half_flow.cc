@@ -22,6 +22,8 @@ bool LacksNarrowForm(const Node& node, ElementType narrow) {
   if (node.op().info().draws || IsQuantized(node) || IsNamed(node, "Celu EyeLike IsInf OneHot Range"))
     return true;
   if (IsNamed(node, "BitCast CastFromString MelWeightMatrix NonMaxSuppression TfIdfVectorizer")) return true;
+  if (IsNamed(node, "LabelEncoder SVMClassifier SVMRegressor TreeEnsemble TreeEnsembleRegressor"))
+    return true;
   if (IsNamed(node, "LayerNormalization") && node.results().size() > 1) return true;  // They are float32.
   return narrow == kBF16 && IsNamed(node, "Compress Einsum ReverseSequence Shrink TopK");
 }

@@ -195,6 +195,21 @@ def test_a_forest_has_a_kernel(tensorsan, cases):
     assert kernels_of(tensorsan, cases.model(True), cases.feeds) == ["forest"]
 
 
+def test_conversion_to_float16_leaves_a_forest_in_float32(tensorsan, cases, tmp_path):
+    made = cases.add("TreeEnsembleRegressor", Fed(cases.normal(9, 4)), **STUMP).model()
+    made.graph.node.append(node("Tanh", [made.graph.output[0].name], ["y"]))
+    made.graph.output[0].name = "y"
+    flags = [*tensorsan.input_flags(cases.feeds), "--to", "fp16", "-o", tmp_path / "half.onnx"]
+    result = tensorsan.raw("convert", tensorsan.save(made), *flags)
+    assert result.returncode == 0, result.stderr
+    onnx.checker.check_model(tmp_path / "half.onnx", full_check=True)
+    assert_agree(
+        by_onnxruntime(onnx.load(tmp_path / "half.onnx"), cases.feeds),
+        by_onnxruntime(made, cases.feeds),
+        1e-3,
+    )
+
+
 def test_linear_models(tensorsan, cases):
     x = Fed(cases.normal(9, 4))
     for transform in TRANSFORMS:
