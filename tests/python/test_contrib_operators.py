@@ -5,15 +5,18 @@ import itertools
 import numpy as np
 import pytest
 from domain_cases import Cases, Fed, assert_agree, by_onnxruntime, kernels_of
+from onnx import helper
+from onnx_builders import model, node, port, weight
 
 f32, i32 = np.float32, np.int32
+DOMAIN = "com.microsoft"
 TOKENS = ("batch", "tokens")
 PAST = ("batch", None, "past")
 
 
 @pytest.fixture
 def cases():
-    return Cases("com.microsoft")
+    return Cases(DOMAIN)
 
 
 def tokens(cases, *shape, names=TOKENS):
@@ -271,3 +274,64 @@ HEADS = {"num_heads": 2, "kv_num_heads": 2}
 )
 def test_what_is_not_supported_is_refused(tensorsan, cases, op, operands, options, phrase):
     cases.add(op, *operands, **options).assert_refused(tensorsan, phrase)
+
+
+def decoder(random, layers, width=32, heads=4, groups=2, depth=16, longest=16):
+    """Layers of attention as ONNX Runtime's model builder writes them, with lengths that come from the mask."""
+    angles = random.normal(size=(longest, depth // 2))
+    weights = {
+        "one": np.array([1]),
+        "axis": np.array(1),
+        "cos": f32(np.cos(angles)),
+        "sin": f32(np.sin(angles)),
+    }
+    nodes = [
+        node("ReduceSum", ["mask", "one"], ["lengths"]),
+        node("Sub", ["lengths", "one"], ["last"]),
+        node("Cast", ["last"], ["last32"], to=6),
+        node("Shape", ["mask"], ["shape"]),
+        node("Gather", ["shape", "axis"], ["total"]),
+        node("Cast", ["total"], ["total32"], to=6),
+    ]
+    inputs = [port("x0", ["batch", "new", width]), port("mask", ["batch", "total"], np.int64)]
+    outputs = [f"x{layers}"]
+    for i in range(layers):
+        sizes = {
+            f"in{i}": (width, (heads + 2 * groups) * depth),
+            f"out{i}": (heads * depth, width),
+            f"gain{i}": (width,),
+        }
+        weights |= {name: f32(random.normal(size=size) / np.sqrt(size[0])) for name, size in sizes.items()}
+        past, present = ([f"{time}_{part}{i}" for part in "kv"] for time in ("past", "present"))
+        inputs += [port(name, ["batch", groups, "past", depth]) for name in past]
+        outputs += present
+        operands = [f"qkv{i}", "", "", *past, "last32", "total32", "cos", "sin"]
+        options = {"num_heads": heads, "kv_num_heads": groups, "do_rotary": 1}
+        nodes += [
+            node("MatMul", [f"x{i}", f"in{i}"], [f"qkv{i}"]),
+            node("GroupQueryAttention", operands, [f"mixed{i}", *present], domain=DOMAIN, **options),
+            node("MatMul", [f"mixed{i}", f"out{i}"], [f"y{i}"]),
+            node(
+                "SkipSimplifiedLayerNormalization",
+                [f"y{i}", f"x{i}", f"gain{i}"],
+                [f"x{i + 1}"],
+                domain=DOMAIN,
+            ),
+        ]
+    made = model(nodes, inputs, outputs, [weight(*item) for item in weights.items()])
+    made.opset_import.append(helper.make_opsetid(DOMAIN, 1))
+    return made
+
+
+def test_a_decoder_continues_from_its_own_caches(tensorsan, cases):
+    made, total = decoder(cases.random, layers=2), 0
+    caches = {f"past_{part}{i}": np.zeros((1, 2, 0, 16), f32) for part in "kv" for i in range(2)}
+    for count in (5, 1, 3, 1):
+        total += count
+        feeds = caches | {"x0": cases.normal(1, count, 32), "mask": np.ones((1, total), np.int64)}
+        outputs = tensorsan.run(made, feeds)
+        assert_agree(outputs, by_onnxruntime(made, feeds))
+        caches = {name: outputs[name.replace("past", "present")] for name in caches}
+    assert not tensorsan.check(made, feeds).findings
+    assert not tensorsan.check(made, feeds, "--as", "fp16").errors
+    assert kernels_of(tensorsan, made, feeds).count("attention") == 2

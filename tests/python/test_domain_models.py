@@ -41,7 +41,7 @@ CLASSIFIERS = ["logistic", "sgd", "svm", "tree", "forest", "boosting", "ada-boos
 
 
 def fitted(name, classes):
-    """A pipeline on five numeric columns with gaps and one of categories, and samples that it has not seen."""
+    """A pipeline on five numeric columns with gaps and one of categories, and unseen samples."""
     from sklearn import compose, impute, pipeline, preprocessing
 
     random = np.random.default_rng(0)

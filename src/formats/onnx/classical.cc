@@ -77,12 +77,12 @@ Value* Highest(ForeignNode& node, Value* scores) {
 }
 
 Value* Label(ForeignNode& node, const Tensor& labels, Value* classes) {
-  return node.Make("Gather", {node.Known(labels), classes});
+  return node.Make("Gather", {node.Constant(labels), classes});
 }
 
 // The scores of two classes, from a column with that of the second.
 Value* BothSigns(ForeignNode& node, Value* margin) {
-  return node.Concat({node.Make("Neg", {margin}), margin}, 1);
+  return node.Join({node.Make("Neg", {margin}), margin}, 1);
 }
 
 // `weights` has a row for each of `count` scores.
@@ -95,8 +95,8 @@ Value* LinearScores(ForeignNode& node, const std::vector<float>& weights, int64_
           Counted(bias.size(), "intercept"), Counted(count, "score"));
   return node.Make(
       "Gemm",
-      {node.To(kF32, Features(node)), node.Known(Tensor::Of<float>({count, size / count}, weights)),
-       bias.empty() ? nullptr : node.Known(Tensor::Vector(bias))},
+      {node.CastTo(Features(node), kF32), node.Constant(Tensor::Of<float>({count, size / count}, weights)),
+       bias.empty() ? nullptr : node.Constant(Tensor::Vector(bias))},
       {{"transB", int64_t{1}}});
 }
 
@@ -131,7 +131,7 @@ Values SvmRegressor(ForeignNode& node) {
   const auto count = node.Take<int64_t>("n_supports", 0);
   Attributes attributes = count != 0 ? node.TakeRest() : Attributes();
   attributes.push_back({"n_supports", count});
-  Value* y = count != 0 ? node.Make("SVMRegressor", {node.To(kF32, Features(node))}, attributes)
+  Value* y = count != 0 ? node.Make("SVMRegressor", {node.CastTo(Features(node), kF32)}, attributes)
                         : LinearMachine(node, 1);
   if (is_one_class)
     y = node.Make("Where", {node.Make("Greater", {y, node.Like(y, 0)}), node.Like(y, 1), node.Like(y, -1)});
@@ -149,7 +149,8 @@ Values SvmClassifier(ForeignNode& node) {
   Attributes attributes = node.TakeRest();
   attributes.push_back({"vectors_per_class", counts});
   attributes.push_back({"classlabels_ints", Iota(labels.size())});
-  const Values results = node.MakeSeveral("SVMClassifier", {node.To(kF32, Features(node))}, attributes, 2);
+  const Values results =
+      node.MakeSeveral("SVMClassifier", {node.CastTo(Features(node), kF32)}, attributes, 2);
   return {Label(node, labels, results[0]), Transform(node, results[1], transform)};
 }
 
@@ -161,7 +162,8 @@ void DropHitRates(ForeignNode& node) {
 
 Value* ForestScores(ForeignNode& node, const Attributes& attributes) {
   Value* x = Features(node);
-  return node.Make("TreeEnsembleRegressor", {IsInteger(x->type.element) ? node.To(kF32, x) : x}, attributes);
+  return node.Make("TreeEnsembleRegressor", {IsInteger(x->type.element) ? node.CastTo(x, kF32) : x},
+                   attributes);
 }
 
 Values TreeRegressor(ForeignNode& node) {
@@ -212,7 +214,7 @@ Values TreeClassifier(ForeignNode& node) {
     const bool is_probability =
         (transform == "NONE" || transform == "PROBIT") &&
         std::ranges::none_of(wide.values<double>(), [](double w) { return std::isless(w, 0); });
-    scores = is_probability ? node.Concat({node.Make("Sub", {node.Like(scores, 1), scores}), scores}, 1)
+    scores = is_probability ? node.Join({node.Make("Sub", {node.Like(scores, 1), scores}), scores}, 1)
                             : BothSigns(node, scores);
   }
   return {Label(node, labels, Highest(node, scores)), Transform(node, scores, transform)};
@@ -269,14 +271,14 @@ Values LabelEncoder(ForeignNode& node) {
 Values OneHotEncoder(ForeignNode& node) {
   const Tensor categories = TakeAnyList(node, "cats");
   const Tensor all = Tensor::Vector(Iota(categories.size()));
-  Value* x = HoldsStrings(categories) ? node.Operand(0) : node.To(kI64, node.Operand(0));
+  Value* x = HoldsStrings(categories) ? node.Operand(0) : node.CastTo(node.Operand(0), kI64);
   Value* index = LookUp(node, x, categories, all, Tensor::Vector<int64_t>({all.size()}));
-  if (!node.Take("zeros", true)) index = node.Make("Gather", {node.Known(all), index});
-  return {node.To(kF32, node.Make("Equal", {node.Unsqueeze(index, {-1}), node.Known(all)}))};
+  if (!node.Take("zeros", true)) index = node.Make("Gather", {node.Constant(all), index});
+  return {node.CastTo(node.Make("Equal", {node.Unsqueeze(index, {-1}), node.Constant(all)}), kF32)};
 }
 
 // float64 keeps its precision.
-Value* AsFloats(ForeignNode& node, Value* x) { return x->type.element == kF64 ? x : node.To(kF32, x); }
+Value* AsFloats(ForeignNode& node, Value* x) { return x->type.element == kF64 ? x : node.CastTo(x, kF32); }
 
 Values Scaler(ForeignNode& node) {
   const Tensor offset = Tensor::Vector(node.TakeList<float>("offset"));
@@ -285,14 +287,14 @@ Values Scaler(ForeignNode& node) {
           Counted(offset.size(), "offset"), Counted(scale.size(), "scale"));
   Value* x = AsFloats(node, node.Operand(0));
   Value* centred = node.Make("Sub", {x, node.Like(x, offset)});
-  return {node.To(kF32, node.Make("Mul", {centred, node.Like(x, scale)}))};
+  return {node.CastTo(node.Make("Mul", {centred, node.Like(x, scale)}), kF32)};
 }
 
 // A row whose norm is zero stays as it is.
 Values Normalizer(ForeignNode& node) {
   const auto kind = node.Take<std::string>("norm", "MAX");
   Require(kind == "MAX" || kind == "L1" || kind == "L2", "the norm {} is not known", Quoted(kind));
-  Value* x = node.To(kF32, node.Operand(0));
+  Value* x = node.CastTo(node.Operand(0), kF32);
   Value* norm = node.Make(kind == "MAX" ? "ReduceMax" : "Reduce" + kind, {x, node.Integers({-1})});
   Value* is_zero = node.Make("Equal", {norm, node.Like(x, 0)});
   return {node.Make("Div", {x, node.Make("Where", {is_zero, node.Like(x, 1), norm})})};
@@ -302,7 +304,7 @@ Values Binarizer(ForeignNode& node) {
   Value* x = node.Operand(0);
   Value* real = AsFloats(node, x);
   Value* above = node.Make("Greater", {real, node.Like(real, node.Take("threshold", 0.0F))});
-  return {x->type ? node.To(x->type.element, above) : node.Make("CastLike", {above, x})};
+  return {x->type ? node.CastTo(above, x->type.element) : node.Make("CastLike", {above, x})};
 }
 
 Values Imputer(ForeignNode& node) {
@@ -330,12 +332,12 @@ Values FeatureVectorizer(ForeignNode& node) {
   Values parts;
   for (const int64_t width : widths) {
     Require(width > 0, "a width must be positive, not {}", width);
-    Value* x = node.Make("Flatten", {node.To(kF32, AsRows(node, node.Operand(parts.size())))});
+    Value* x = node.Make("Flatten", {node.CastTo(AsRows(node, node.Operand(parts.size())), kF32)});
     if (KnownSize(x, 1) != width)
       x = node.Slice(node.Make("Pad", {x, node.Integers({0, 0, 0, width})}), 1, 0, width);
     parts.push_back(x);
   }
-  return {node.Concat(parts, 1)};
+  return {node.Join(parts, 1)};
 }
 
 constexpr auto kRules = std::to_array<ForeignRule>({

@@ -52,6 +52,10 @@ class Composer {
   // Without an end, to the end of the axis.
   Value* Slice(Value* value, int64_t axis, Value* start, Value* end = nullptr, int64_t step = 1);
 
+ protected:
+  Builder& builder() const { return builder_; }
+  const Draft& draft() const { return draft_; }
+
  private:
   void Erase(std::string_view name);
 

@@ -64,15 +64,15 @@ Value* KeysWithinBounds(ForeignNode& node, Value* bounds, const Heads& heads) {
   Value* kept = node.Make("Less", {keys, column(bounds, node.Integer(0), batch)});
   if (heads.query->type.shape && bounds->type.dim(0) == heads.query->type.dim(0)) return kept;
   Value* has_starts = node.Make("Equal", {node.SizeOf(bounds, 0), twice});
-  Value* starts = node.Make(
-      "Where", {has_starts, column(node.Concat({bounds, bounds}, 0), batch, twice), node.Integer(0)});
+  Value* starts =
+      node.Make("Where", {has_starts, column(node.Join({bounds, bounds}, 0), batch, twice), node.Integer(0)});
   return node.Make("And", {kept, node.Make("GreaterOrEqual", {keys, starts})});
 }
 
 Value* KeptKeys(ForeignNode& node, Value* mask, const Heads& heads) {
   const int64_t rank = RankOf(mask, "the mask");
   if (rank < 1 || rank > 3) ForeignNode::Refuse(Format("a mask of rank {}", rank));
-  Value* kept = rank == 1 ? KeysWithinBounds(node, node.To(kI64, mask), heads)
+  Value* kept = rank == 1 ? KeysWithinBounds(node, node.CastTo(mask, kI64), heads)
                           : node.Make("Greater", {mask, node.Like(mask, 0)});
   return node.Unsqueeze(kept, rank == 3 ? std::vector<int64_t>{1} : std::vector<int64_t>{1, 2});
 }
@@ -115,11 +115,11 @@ Values SelfAttention(ForeignNode& node, Value* projected, Value* padding, Value*
   Heads heads = {ToHeads(node, parts[0], count), ToHeads(node, parts[1], count),
                  ToHeads(node, parts[2], count)};
   if (past != nullptr) {
-    heads.key = node.Concat({node.Make("Gather", {past, node.Integer(0)}), heads.key}, 2);
-    heads.value = node.Concat({node.Make("Gather", {past, node.Integer(1)}), heads.value}, 2);
+    heads.key = node.Join({node.Make("Gather", {past, node.Integer(0)}), heads.key}, 2);
+    heads.value = node.Join({node.Make("Gather", {past, node.Integer(1)}), heads.value}, 2);
   }
   return {Attend(node, heads, padding, bias, past != nullptr ? node.SizeOf(past, 3) : node.Integer(0)),
-          node.Wants(1) ? node.Concat({node.Unsqueeze(heads.key, {0}), node.Unsqueeze(heads.value, {0})}, 0)
+          node.Wants(1) ? node.Join({node.Unsqueeze(heads.key, {0}), node.Unsqueeze(heads.value, {0})}, 0)
                         : nullptr};
 }
 
@@ -131,8 +131,8 @@ Values Attention(ForeignNode& node) {
 Values QuantizedAttention(ForeignNode& node) {
   Value* sums =
       node.Make("MatMulInteger", {node.Operand(0), node.Operand(1), node.Optional(6), node.Optional(7)});
-  Value* scale = node.Make("Mul", {node.To(kF32, node.Operand(3)), node.To(kF32, node.Operand(4))});
-  Value* product = node.Make("Mul", {node.To(kF32, sums), scale});
+  Value* scale = node.Make("Mul", {node.CastTo(node.Operand(3), kF32), node.CastTo(node.Operand(4), kF32)});
+  Value* product = node.Make("Mul", {node.CastTo(sums, kF32), scale});
   Value* bias = node.Operand(2);
   if (bias->type.element != kF32) product = node.Make("CastLike", {product, bias});
   return SelfAttention(node, node.Plus(product, bias), node.Optional(5), node.Optional(8), nullptr);
@@ -162,8 +162,8 @@ Values MultiHeadAttention(ForeignNode& node) {
   Value* past = node.Integer(0);
   if (node.Optional(6) != nullptr || node.Optional(7) != nullptr) {
     past = node.SizeOf(node.Operand(6), 2);
-    heads.key = node.Concat({node.Operand(6), heads.key}, 2);
-    heads.value = node.Concat({node.Operand(7), heads.value}, 2);
+    heads.key = node.Join({node.Operand(6), heads.key}, 2);
+    heads.value = node.Join({node.Operand(7), heads.value}, 2);
   }
   // Results get names of their own, which an operand cannot take.
   const auto present = [&](size_t result, Value* x) {
@@ -204,9 +204,9 @@ Value* Rotate(ForeignNode& node, Value* whole, const Rotation& rotation) {
     Value* y = node.Make(op, {first, node.Make("Mul", {crossed, rotation.sin})});
     return rotation.interleaved ? node.Unsqueeze(y, {4}) : y;
   };
-  Value* turned = node.Concat({combine("Sub", a, b), combine("Add", b, a)}, -1);
+  Value* turned = node.Join({combine("Sub", a, b), combine("Add", b, a)}, -1);
   if (rotation.interleaved) turned = node.Make("Reshape", {turned, node.Integers({0, 0, 0, width})});
-  return depth == width ? turned : node.Concat({turned, node.Slice(whole, 3, width, INT64_MAX)}, 3);
+  return depth == width ? turned : node.Join({turned, node.Slice(whole, 3, width, INT64_MAX)}, 3);
 }
 
 Values RotaryEmbedding(ForeignNode& node) {
@@ -218,7 +218,7 @@ Values RotaryEmbedding(ForeignNode& node) {
   const bool are_heads = RankOf(x, "the input") == 4;
   Value* positions = node.Operand(1);
   if (RankOf(positions, "the positions") < 2) {
-    Value* first = node.Make("Reshape", {node.To(kI64, positions), node.Integers({1, 1})});
+    Value* first = node.Make("Reshape", {node.CastTo(positions, kI64), node.Integers({1, 1})});
     positions = node.Plus(first, node.Count(node.SizeOf(x, are_heads ? 2 : 1)));
   }
   const Rotation rotation = LookUpRotation(node, node.Operand(2), node.Operand(3), positions,
@@ -290,10 +290,10 @@ class GroupedAttention {
     const bool has_past = node_.Optional(3) != nullptr || node_.Optional(4) != nullptr;
     past_room_ = has_past ? node_.SizeOf(node_.Operand(3), 2) : node_.Integer(0);
     if (has_past) node_.Operand(4);
-    longest_ = Make("Reshape", {node_.To(kI64, node_.Operand(6)), node_.Integers({})});
+    longest_ = Make("Reshape", {node_.CastTo(node_.Operand(6), kI64), node_.Integers({})});
     room_ = Make("Max", {past_room_, longest_});
     Value* last =
-        Make("Reshape", {node_.To(kI64, node_.Operand(5)), node_.ShapeFrom({batch_, node_.Integer(1)})});
+        Make("Reshape", {node_.CastTo(node_.Operand(5), kI64), node_.ShapeFrom({batch_, node_.Integer(1)})});
     lengths_ = node_.Plus(last, node_.Integer(1));
     is_prompt_ = Make("Equal", {new_count_, longest_});
     Value* past = Make("Where", {is_prompt_, node_.Integer(0), Make("Sub", {lengths_, new_count_})});
@@ -329,7 +329,7 @@ class GroupedAttention {
         node_.ShapeFrom({batch_, node_.Integer(group_count_), node_.Integer(1), node_.SizeOf(fresh, 3)});
     Values parts = {fresh, Make("Expand", {node_.Like(fresh, 0), shape})};
     if (past != nullptr) parts.insert(parts.begin(), past);
-    return Make("Gather", {node_.Make("Flatten", {node_.Concat(parts, 2)}, {{"axis", int64_t{3}}}), rows});
+    return Make("Gather", {node_.Make("Flatten", {node_.Join(parts, 2)}, {{"axis", int64_t{3}}}), rows});
   }
 
   // The part of a cache that is in use, repeated for each head of its group. No copy is made of that.
@@ -373,7 +373,7 @@ class GroupedAttention {
         node_.Optional(11) != nullptr ? node_.Unsqueeze(node_.Operand(11), {1, 2}) : node_.Like(like, 0);
     sink = Make("Expand",
                 {sink, node_.ShapeFrom({batch_, node_.Integer(head_count_), new_count_, node_.Integer(1)})});
-    return node_.Slice(Make("Softmax", {node_.Concat({scores, sink}, 3)}), 3, 0, -1);
+    return node_.Slice(Make("Softmax", {node_.Join({scores, sink}, 3)}), 3, 0, -1);
   }
 
   ForeignNode& node_;

@@ -102,10 +102,10 @@ Values SkipSimplifiedNorm(ForeignNode& node) {
 // The number of tokens in each row that the mask keeps, or zeros without a mask.
 Value* MaskIndex(ForeignNode& node, Value* ids, Value* mask) {
   if (mask == nullptr) {
-    Value* zero = node.Known(Tensor::Scalar(int32_t{0}));
+    Value* zero = node.Constant(Tensor::Scalar(int32_t{0}));
     return node.Make("Expand", {zero, node.ShapeFrom({node.SizeOf(ids, 0)})});
   }
-  Value* kept = node.To(ElementType::kI32, node.Make("Equal", {mask, node.Like(mask, 1)}));
+  Value* kept = node.CastTo(node.Make("Equal", {mask, node.Like(mask, 1)}), ElementType::kI32);
   return node.Make("ReduceSum", {kept, node.Integers({1})}, {{"keepdims", int64_t{0}}});
 }
 

@@ -7,25 +7,21 @@
 namespace tensorsan::onnx {
 
 ForeignNode::ForeignNode(Builder& builder, Draft draft, Names outputs)
-    : builder_(builder), draft_(std::move(draft)), outputs_(std::move(outputs)), is_read_(operand_count()) {}
+    : Composer(builder, std::move(draft)), outputs_(std::move(outputs)), is_read_(operand_count()) {}
 
 Value* ForeignNode::Optional(size_t position) {
   if (position >= operand_count()) return nullptr;
   is_read_[position] = true;
-  return draft_.operands[position];
+  return draft().operands[position];
 }
 
 Value* ForeignNode::Operand(size_t position) {
-  Require(Optional(position) != nullptr, "its input {} is missing", position);
-  return Optional(position);
+  Optional(position);
+  return Composer::Operand(position);
 }
 
 bool ForeignNode::Has(std::string_view name) const {
-  return std::ranges::count(draft_.attributes, name, &Attribute::name) > 0;
-}
-
-void ForeignNode::Drop(std::string_view name) {
-  std::erase_if(draft_.attributes, [&](const Attribute& attribute) { return attribute.name == name; });
+  return std::ranges::count(draft().attributes, name, &Attribute::name) > 0;
 }
 
 int64_t ForeignNode::TakeCount(std::string_view name) {
@@ -36,44 +32,32 @@ int64_t ForeignNode::TakeCount(std::string_view name) {
   return count;
 }
 
-Attributes ForeignNode::TakeRest() { return std::exchange(draft_.attributes, {}); }
-
 void ForeignNode::Refuse(std::string_view what) {
   throw Error(ErrorKind::kUnsupported, Format("{} is not supported", what),
               "export the model without that option, or before any runtime's optimiser");
 }
 
 void ForeignNode::Finish(const Values& results) const {
-  if (!draft_.attributes.empty()) Refuse(Format("the attribute {}", Quoted(draft_.attributes[0].name)));
+  if (!draft().attributes.empty()) Refuse(Format("the attribute {}", Quoted(draft().attributes[0].name)));
   for (size_t i = 0; i < operand_count(); ++i) {
-    if (draft_.operands[i] != nullptr && !is_read_[i]) Refuse(Format("its input {}", i));
+    if (draft().operands[i] != nullptr && !is_read_[i]) Refuse(Format("its input {}", i));
   }
   for (size_t i = 0; i < outputs_.size(); ++i) {
     if (Wants(i) && (i >= results.size() || results[i] == nullptr)) Refuse(Format("its output {}", i));
   }
 }
 
-Value* ForeignNode::Make(std::string_view op, Values operands, const Attributes& attributes) {
-  while (operands.back() == nullptr) operands.pop_back();
-  return builder_.Make(MakeOp(op, attributes), operands);
-}
-
 Values ForeignNode::MakeSeveral(std::string_view op, const Values& operands, const Attributes& attributes,
                                 size_t count) {
-  return builder_.MakeNode(MakeOp(op, attributes), operands, count)->results();
+  return builder().MakeNode(MakeOp(op, attributes), operands, count)->results();
 }
 
 Value* ForeignNode::Like(Value* like, const Tensor& tensor) {
   const ElementType element = like->type.element;
-  if (!IsFloat(element) && !IsInteger(element)) return Make("CastLike", {Known(tensor), like});
+  if (!IsFloat(element) && !IsInteger(element)) return Make("CastLike", {Constant(tensor), like});
   Tensor converted;
   FaultFlagsOf([&] { converted = Convert(tensor, element); });
-  return Known(converted);
-}
-
-Value* ForeignNode::To(ElementType element, Value* value) {
-  return value->type.element == element ? value
-                                        : Make("Cast", {value}, {{"to", static_cast<int64_t>(element)}});
+  return Constant(converted);
 }
 
 Value* ForeignNode::Plus(Value* value, Value* optional) {
@@ -84,24 +68,12 @@ Value* ForeignNode::Scaled(Value* value, double factor) {
   return factor == 1 ? value : Make("Mul", {value, Like(value, factor)});
 }
 
-Value* ForeignNode::Unsqueeze(Value* value, const std::vector<int64_t>& axes) {
-  return Make("Unsqueeze", {value, Integers(axes)});
-}
-
-Value* ForeignNode::Transpose(Value* value, std::vector<int64_t> order) {
-  return Make("Transpose", {value}, {{"perm", std::move(order)}});
-}
-
-Value* ForeignNode::Concat(const Values& parts, int64_t axis) {
-  return Make("Concat", parts, {{"axis", axis}});
-}
-
 Value* ForeignNode::Slice(Value* value, int64_t axis, int64_t start, int64_t end, int64_t step) {
-  return Make("Slice", {value, Integers({start}), Integers({end}), Integers({axis}), Integers({step})});
+  return Composer::Slice(value, axis, Integers({start}), Integers({end}), step);
 }
 
 Value* ForeignNode::Slice(Value* value, int64_t axis, Value* start, Value* end) {
-  return Make("Slice", {value, Unsqueeze(start, {0}), Unsqueeze(end, {0}), Integers({axis})});
+  return Composer::Slice(value, axis, Unsqueeze(start, {0}), Unsqueeze(end, {0}));
 }
 
 Value* ForeignNode::SizeOf(Value* value, int64_t axis) {
@@ -111,7 +83,7 @@ Value* ForeignNode::SizeOf(Value* value, int64_t axis) {
 
 Value* ForeignNode::ShapeFrom(Values sizes) {
   for (Value*& size : sizes) size = Unsqueeze(size, {0});
-  return Concat(sizes, 0);
+  return Join(sizes);
 }
 
 Value* ForeignNode::Count(Value* end) { return Make("Range", {Integer(0), end, Integer(1)}); }

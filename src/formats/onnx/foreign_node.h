@@ -4,40 +4,33 @@
 #include <span>
 #include <string_view>
 
+#include "formats/onnx/composer.h"
 #include "formats/onnx/proto.h"
-#include "formats/onnx/upgrade.h"
 
 // Operators from outside ONNX's default domain, which the importer spells with our own.
 namespace tensorsan::onnx {
 
-// A draft, and the means to spell it. It notes which operands and attributes were asked for, so that an
-// option which no rule reads is refused. Shape arithmetic is left to the passes, which fold what is known.
-class ForeignNode {
+// Notes which operands and attributes were asked for, so that an option which no rule reads is refused. Shape
+// arithmetic is on scalars, and is left to the passes, which fold what is known.
+class ForeignNode : public Composer {
  public:
   ForeignNode(Builder& builder, Draft draft, Names outputs);
 
-  size_t operand_count() const { return draft_.operands.size(); }
+  size_t operand_count() const { return draft().operands.size(); }
   bool Wants(size_t result) const { return result < outputs_.size() && !outputs_[result].empty(); }
   Value* Optional(size_t position);
   Value* Operand(size_t position);
 
   bool Has(std::string_view name) const;
   template <typename T>
-  T Take(std::string_view name, T fallback) {
-    AttributeVisitor::Reader(draft_.attributes)(name, fallback);
-    Drop(name);
-    return fallback;
-  }
-  template <typename T>
   std::vector<T> TakeList(std::string_view name) {
     return Take(name, std::vector<T>());
   }
   int64_t TakeCount(std::string_view name);  // It must be there, and be positive.
-  Attributes TakeRest();
 
   // Refuses the attribute unless it is absent or has this value.
   template <typename T>
-  void TakeOnly(std::string_view name, T usual) {
+  void TakeOnly(std::string_view name, const T& usual) {
     if (Take(name, usual) != usual) Refuse(Format("the attribute '{}' other than {}", name, usual));
   }
   [[noreturn]] static void Refuse(std::string_view what);
@@ -45,34 +38,23 @@ class ForeignNode {
   // Throws if an operand or an attribute was never read, or a wanted result is null or missing.
   void Finish(const Values& results) const;
 
-  Value* Make(std::string_view op, Values operands, const Attributes& attributes = {});
   Values MakeSeveral(std::string_view op, const Values& operands, const Attributes& attributes, size_t count);
-  Value* Known(const Tensor& tensor) { return builder_.MakeConstant(tensor); }
-  Value* Integer(int64_t value) { return Known(Tensor::Scalar(value)); }
-  Value* Integers(const std::vector<int64_t>& values) { return builder_.MakeIntegers(values); }
+  Value* Integer(int64_t value) { return Constant(Tensor::Scalar(value)); }
 
   // A constant with the element type of `like`.
   Value* Like(Value* like, const Tensor& tensor);
   Value* Like(Value* like, double number) { return Like(like, Tensor::Scalar(number)); }
 
-  Value* To(ElementType element, Value* value);
   Value* Plus(Value* value, Value* optional);
   Value* Scaled(Value* value, double factor);
-  Value* Unsqueeze(Value* value, const std::vector<int64_t>& axes);
-  Value* Transpose(Value* value, std::vector<int64_t> order);
-  Value* Concat(const Values& parts, int64_t axis);
   Value* Slice(Value* value, int64_t axis, int64_t start, int64_t end, int64_t step = 1);
-  Value* Slice(Value* value, int64_t axis, Value* start, Value* end);  // The bounds are scalars.
+  Value* Slice(Value* value, int64_t axis, Value* start, Value* end);
 
-  Value* SizeOf(Value* value, int64_t axis);  // A scalar.
-  Value* ShapeFrom(Values sizes);             // Of scalars.
-  Value* Count(Value* end);                   // 0, 1, ..., end - 1.
+  Value* SizeOf(Value* value, int64_t axis);
+  Value* ShapeFrom(Values sizes);
+  Value* Count(Value* end);  // 0, 1, ..., end - 1.
 
  private:
-  void Drop(std::string_view name);
-
-  Builder& builder_;
-  Draft draft_;
   Names outputs_;
   std::vector<bool> is_read_;
 };
