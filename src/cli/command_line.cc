@@ -40,7 +40,8 @@ CLI::Option* AddNumber(CLI::App& command, const std::string& flag, Field& field,
       throw CLI::ValidationError(Format("{} takes a {}number from {} to {}, not '{}'", flag,
                                         std::is_integral_v<T> ? "whole " : "", lowest, highest, text));
     }
-    field = *value;
+    const T number = *value;  // The field may be optional too.
+    field = number;
   };
   return command.add_option_function<std::string>(flag, read, help)
       ->type_name(std::is_integral_v<T> ? "N" : "X");
