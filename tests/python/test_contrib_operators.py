@@ -277,7 +277,7 @@ def test_what_is_not_supported_is_refused(tensorsan, cases, op, operands, option
 
 
 def decoder(random, layers, width=32, heads=4, groups=2, depth=16, longest=16):
-    """Layers of attention as ONNX Runtime's model builder writes them, with lengths that come from the mask."""
+    """Layers of grouped attention with caches, whose lengths come from the mask."""
     angles = random.normal(size=(longest, depth // 2))
     weights = {
         "one": np.array([1]),
