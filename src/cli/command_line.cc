@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "cli/targets.h"
+#include "cli/watchdog.h"
 #include "ir/text_syntax.h"
 #include "report/text_report.h"
 
@@ -71,6 +72,17 @@ void AddJobOptions(CLI::App& command, Arguments& arguments,
       ->allow_extra_args(false);
   AddDims(command, arguments, dims);
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
+}
+
+void AddLimits(CLI::App& command, ProcessLimits& limits) {
+  AddNumber(command, "--timeout", limits.seconds, 0.001, 1e9, "Stop after this long.")->type_name("SECONDS");
+  const auto read = [&limits](const std::string& text) {
+    limits.bytes = ParseByteCount(text);
+    if (!limits.bytes)
+      throw CLI::ValidationError(Format("--max-memory takes a size such as 512M or 2G, not '{}'", text));
+  };
+  command.add_option_function<std::string>("--max-memory", read, "Stop when memory passes this, such as 2G.")
+      ->type_name("SIZE");
 }
 
 void AddSelfCheck(CLI::App& command, Arguments& arguments) {
@@ -288,6 +300,7 @@ constexpr auto kCommands = std::to_array<Command>({
 
 ExitStatus Dispatch(int argc, char** argv, Console& console) {
   Arguments arguments;
+  ProcessLimits limits;
   CLI::App app("Runs tensor graphs on the CPU, and finds where their numbers go wrong.", "tensorsan");
   app.set_help_flag("-h,--help", "Show this help.");
   app.set_version_flag("--version", "tensorsan " TENSORSAN_VERSION, "Show the version.");
@@ -298,6 +311,7 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
     parser.footer(Format("Examples:\n{}", command.examples));
     AddPath(parser, "MODEL", arguments.model, "An ONNX file, or text IR.")->type_name("")->required();
     command.define(parser, arguments);
+    AddLimits(parser, limits);
   }
 
   const std::string_view word = argc > 1 ? argv[1] : "";
@@ -325,6 +339,7 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
   if (piped > 1) RejectUsage(app, "only one report can go to standard output");
   CheckTargets(arguments);
   if (piped == 1) console.ReserveOutput();
+  const Watchdog watchdog(limits, !arguments.output_file.empty(), arguments.model, console.error_palette());
   return command->execute(arguments, console);
 }
 

@@ -1,6 +1,8 @@
 #include "session/draft.h"
 
 #include <cstdlib>
+#include <mutex>
+#include <set>
 
 #include "ir/inference.h"
 
@@ -8,25 +10,43 @@ namespace tensorsan {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+std::mutex drafts_mutex;
+std::set<fs::path> draft_folders;
+
+}  // namespace
+
 Draft::Draft(const std::string& target) : target_(target) {
   std::error_code error;
   if (!target_.has_filename() || fs::is_directory(target_, error))
     Refuse("it is a folder", "add a name for the file");
   if (fs::is_other(target_, error)) Refuse("it is not a regular file", "give the name of a file");
   std::string pattern = target_.parent_path() / ".tensorsan-XXXXXX";
+  const std::lock_guard lock(drafts_mutex);
   if (mkdtemp(pattern.data()) == nullptr) {
     Refuse(std::generic_category().message(errno), "choose a folder that exists, and that you may write to");
   }
   folder_ = pattern;
+  draft_folders.insert(folder_);
 }
 
 Draft::~Draft() {
   std::error_code ignored;
   fs::remove_all(folder_, ignored);
+  const std::lock_guard lock(drafts_mutex);
+  draft_folders.erase(folder_);
+}
+
+void AbandonDrafts() {
+  drafts_mutex.lock();
+  std::error_code ignored;
+  for (const fs::path& folder : draft_folders) fs::remove_all(folder, ignored);
 }
 
 // The model goes last, so that it never lacks its weights.
 std::vector<std::string> Draft::Publish(std::vector<std::string> files) const {
+  const std::lock_guard lock(drafts_mutex);
   for (auto file = files.rbegin(); file != files.rend(); ++file) {
     const fs::path place = target_.parent_path() / fs::path(*file).filename();
     std::error_code error;

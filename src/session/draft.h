@@ -30,6 +30,9 @@ class Draft {
   std::filesystem::path folder_;
 };
 
+// For a process that is about to end: removes the folders of all drafts, and holds up any that would publish.
+void AbandonDrafts();
+
 // A file's names for sizes can lie, and the new file has no way to check them. So each open axis is taken to
 // have a size of its own.
 Model CopyWithInputs(const Model& model, std::vector<Port> inputs);
