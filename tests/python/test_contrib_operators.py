@@ -87,6 +87,11 @@ def test_embeddings(tensorsan, cases):
     cases.add(op, ids, None, words, places, None, *norm, outputs=(0, 1))
     cases.add(op, ids, segments, words, places, kinds, *norm, None, positions, mask_index_type=0)
     cases.add(op, ids, None, words, places, None, *norm, mask, positions.value[:1], outputs=(0, 1))
+    codes = [
+        cases.random.integers(256, size=part.shape, dtype=np.uint8) for part in (words, places, kinds, *norm)
+    ]
+    scales, zero_points = f32(cases.random.uniform(0.01, 0.02, 5)), np.uint8([120, 130, 0, 7, 128])
+    cases.add("QEmbedLayerNormalization", ids, segments, *codes, mask, *scales, *zero_points, outputs=(0, 1))
     cases.assert_pass(tensorsan)
 
 

@@ -122,6 +122,22 @@ Values EmbedNorm(ForeignNode& node) {
           node.Wants(1) ? MaskIndex(node, ids, mask) : nullptr, sum};
 }
 
+// Each of the inputs 2 to 6 has its scale six places later, and its zero point eleven.
+Values QuantizedEmbedNorm(ForeignNode& node) {
+  const auto decode = [&](size_t position, Value* rows) {
+    Value* codes =
+        rows != nullptr ? node.Make("Gather", {node.Operand(position), rows}) : node.Operand(position);
+    return node.Make("DequantizeLinear", {codes, node.Operand(position + 6), node.Operand(position + 11)});
+  };
+  Value* ids = node.Operand(0);
+  Value* mask = node.Optional(7);
+  Value* words = decode(2, ids);
+  Value* sum = node.Plus(words, decode(3, node.Count(node.SizeOf(ids, 1))));
+  if (node.Optional(1) != nullptr) sum = node.Plus(sum, decode(4, node.Operand(1)));
+  return {node.Make("LayerNormalization", {sum, decode(5, nullptr), decode(6, nullptr)}, BertEpsilon(node)),
+          node.Wants(1) ? MaskIndex(node, ids, mask) : nullptr};
+}
+
 constexpr auto kRules = std::to_array<ForeignRule>({
     {"", "SimplifiedLayerNormalization", SimplifiedNorm},
     {kContribDomain, "BiasGelu", BiasGelu},
@@ -131,6 +147,7 @@ constexpr auto kRules = std::to_array<ForeignRule>({
     {kContribDomain, "FusedGemm", FusedGemm},
     {kContribDomain, "FusedMatMul", FusedMatMul},
     {kContribDomain, "Gelu", Gelu},
+    {kContribDomain, "QEmbedLayerNormalization", QuantizedEmbedNorm},
     {kContribDomain, "QuickGelu", QuickGelu},
     {kContribDomain, "SkipLayerNormalization", SkipNorm},
     {kContribDomain, "SkipSimplifiedLayerNormalization", SkipSimplifiedNorm},
