@@ -47,7 +47,7 @@ class Backend(base.Backend):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **options: Any) -> BackendRep:
-        """Takes the options of `tensorsan.load`, and ignores the tolerances that ONNX's test runner passes."""
+        """Takes the options of `tensorsan.load`, and ignores the tolerances of ONNX's test runner."""
         if not cls.supports_device(device):
             raise UnsupportedError(f"there is no device {device!r}", "choose 'CPU'")
         own = {name: value for name, value in options.items() if name not in ("rtol", "atol")}
@@ -59,10 +59,10 @@ class Backend(base.Backend):
         node: onnx.NodeProto,
         inputs: Any,
         device: str = "CPU",
-        outputs_info: Any = None,  # noqa: ARG003 - The outputs' types are inferred.
+        outputs_info: Any = None,  # The outputs' types are inferred.
         **options: Any,
     ) -> tuple[Any, ...]:
-        """Takes a dict, or a value for each input that is not omitted. `opset_version` is the node's opset."""
+        """Takes a dict, or a value for each input that is not omitted, and the option `opset_version`."""
         names = [name for name in node.input if name]
         given = [inputs.get(name) for name in names] if isinstance(inputs, Mapping) else list(inputs)
         if len(given) != len(names) or any(value is None for value in given):

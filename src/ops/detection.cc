@@ -136,7 +136,8 @@ struct RoiAlign {
 
 // MaxRoiPool(images, boxes). A box is its image, x1, y1, x2, y2.
 struct MaxRoiPool {
-  static constexpr OpInfo kInfo{.name = "MaxRoiPool", .min_operands = 2, .max_operands = 2};
+  static constexpr OpInfo kInfo{
+      .name = "MaxRoiPool", .min_operands = 2, .max_operands = 2, .index_operands = {1}};
   std::vector<int64_t> pooled_shape = {1, 1};
   float spatial_scale = 1;
 

@@ -151,9 +151,10 @@ void Softmax::Evaluate(Tensors in, Tensor& out) const {
 void LogSoftmax::Evaluate(Tensors in, Tensor& out) const {
   MapLanes(in[0], axis, out, [](const auto& x, const auto& y, int64_t length) {
     const double peak = Peak(x, length);
-    double sum = 0;
-    for (int64_t i = 0; i < length; ++i) sum += std::exp(x[i] - peak);
-    const double log_sum = std::log(sum);
+    double other_peaks = -1;  // A term of 1 would round the small ones away.
+    double below = 0;
+    for (int64_t i = 0; i < length; ++i) (x[i] == peak ? other_peaks : below) += std::exp(x[i] - peak);
+    const double log_sum = std::log1p(other_peaks + below);
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - peak - log_sum;
   });
 }

@@ -61,6 +61,7 @@ class RegexParser {
       : pattern_(pattern), points_(CodePoints(pattern)), rest_(points_), regex_(regex) {}
 
   void Parse() {
+    Check(std::ssize(points_) <= kMostSteps, "there is too much to match", ErrorKind::kLimit);
     regex_.steps_ = Alternatives({}, 0);
     Check(rest_.empty(), "a ')' closes nothing");
   }

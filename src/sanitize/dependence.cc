@@ -7,6 +7,7 @@
 #include "ops/arithmetic.h"
 #include "ops/logic.h"
 #include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -78,6 +79,7 @@ Masks ThroughArithmetic(const Execution& run, const Masks& marked) {
     const Tensor spread = run.node.op().Spread(run.operands, marked[0].Flags(run.operands[0].shape()));
     if (spread) return Masks(run.results.size(), Mask::OfNonZero(spread));
   }
+  if (std::ranges::any_of(run.operands, HoldsStrings)) return Everything(run);  // Text has no NaN.
   std::vector<Tensor> operands = run.operands;
   for (size_t i = 0; i < operands.size(); ++i) {
     Tensor& operand = operands[i];

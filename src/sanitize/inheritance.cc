@@ -125,7 +125,8 @@ void Inherit(Ledger& ledger, const Execution& run, const std::vector<Traced>& op
                   .clamped = strand.clamped};
       if (strand.clamped && info.flow == Flow::kElementwise) taint.shadow = WithoutMasks(taint.shadow, value);
       if (touched[i]) {
-        const bool is_lost = run.node.IsOneOf<Cast, CastLike>() && IsInteger(value.element());
+        const bool is_lost =
+            HoldsStrings(value) || (run.node.IsOneOf<Cast, CastLike>() && IsInteger(value.element()));
         const Mask lost = is_lost ? touched[i] : touched[i] & Mask::OfNan(value);
         taint.spoiled = taint.spoiled | (lost - spoiled_by_any[i]);
         taint.infinite = touched[i] & Mask::OfInfinity(value);

@@ -215,21 +215,38 @@ class Generator {
 
   Op MakeOp(const OpDefinition& definition) {
     static const std::map<std::string_view, Attributes> required = {
+        {"BitCast", {{"to", int64_t{1}}}},
         {"BitShift", {{"direction", "RIGHT"}}},
         {"Cast", {{"to", int64_t{10}}}},
+        {"CastFromString", {{"to", int64_t{1}}}},
         {"Concat", {{"axis", int64_t{-1}}}},
         {"DepthToSpace", {{"blocksize", int64_t{2}}}},
         {"Einsum", {{"equation", "...a,a...->..."}}},
         {"GroupNormalization", {{"num_groups", int64_t{2}}}},
         {"LRN", {{"size", int64_t{2}}}},
+        {"LinearAttention",
+         {{"q_num_heads", int64_t{1}}, {"kv_num_heads", int64_t{1}}, {"update_rule", "linear"}}},
         {"MatMulNBits", {{"K", int64_t{2}}, {"N", int64_t{1}}, {"block_size", int64_t{16}}}},
+        {"MaxRoiPool", {{"pooled_shape", Shape{2, 1}}}},
+        {"MaxUnpool", {{"kernel_shape", Shape{2}}}},
+        {"Pack", {{"bits", int64_t{3}}}},
         {"RandomNormal", {{"shape", Shape{2, 3}}}},
         {"RandomUniform", {{"shape", Shape{2, 3}}}},
+        {"RegexFullMatch", {{"pattern", "a*"}}},
         {"SpaceToDepth", {{"blocksize", int64_t{2}}}},
+        {"TfIdfVectorizer",
+         {{"mode", "TF"},
+          {"min_gram_length", int64_t{1}},
+          {"max_gram_length", int64_t{2}},
+          {"max_skip_count", int64_t{1}},
+          {"ngram_counts", Shape{0, 1}},
+          {"ngram_indexes", Shape{1, 0}},
+          {"pool_int64s", Shape{1, 2, 0}}}},
+        {"Unpack", {{"bits", int64_t{3}}}},
     };
     const std::string_view name = definition.info->name;
     Attributes attributes = required.contains(name) ? required.at(name) : Attributes();
-    const bool pools = name.ends_with("Pool") && !name.starts_with("Global");
+    const bool pools = name.ends_with("Pool") && !name.starts_with("Global") && name != "MaxRoiPool";
     if (pools) attributes.push_back({"kernel_shape", Shape{Between(1, 3)}});
     if (pools || name.starts_with("Conv")) {
       attributes.push_back({"strides", Shape{Between(1, 3)}});
@@ -288,12 +305,17 @@ void ExpectSoundInference(const Op& op, const std::vector<Tensor>& operands,
   }
 }
 
+// Their attributes hold data: a constant, or a whole fitted model.
+bool HoldsData(std::string_view name) {
+  return name == "Constant" || name == "LabelEncoder" || name.starts_with("SVM") || name.starts_with("Tree");
+}
+
 // Under AddressSanitizer, this also shows that Infer refuses all that Evaluate cannot take.
 TEST(EveryOperator, RefusesOrEvaluatesAnyOperands) {
   Generator generator;
   for (const OpDefinition& definition : AllOps()) {
     const OpInfo& info = *definition.info;
-    if (info.name == "Constant") continue;
+    if (HoldsData(info.name)) continue;
     for (int trial = 0; trial < 300; ++trial) {
       const Op op = generator.MakeOp(definition);
       if (op.has_regions()) break;
@@ -321,7 +343,9 @@ TEST(EveryOperator, PassesANanOnWithoutAFlag) {
   int checked = 0;
   for (const OpDefinition& definition : AllOps()) {
     const OpInfo& info = *definition.info;
-    if (info.name == "Constant" || info.name == "QuantizeLinear" || info.shape_operands.Contains(0)) continue;
+    if (HoldsData(info.name) || info.name == "QuantizeLinear" || info.name == "Encode" ||
+        info.shape_operands.Contains(0))
+      continue;
     const Op op = generator.MakeOp(definition);
     std::vector<Tensor> operands(std::max(info.min_operands, 1),
                                  Tensor::Filled(ElementType::kF32, {9, 9, 9}, 1));
@@ -336,7 +360,7 @@ TEST(EveryOperator, PassesANanOnWithoutAFlag) {
     }
     ++checked;
     EXPECT_EQ(TakeFaultFlags(), 0) << info.name;
-    if (IsFloat(result.element()) && info.name != "Hardmax" && !info.draws) {
+    if (IsFloat(result.element()) && info.name != "Hardmax" && info.name != "TensorScatter" && !info.draws) {
       EXPECT_THAT(Spell(result), HasSubstr("nan")) << info.name;
     }
   }

@@ -102,6 +102,7 @@ def test_zoo(tmp_path, name):
     [
         (node("Relu", ["x"], ["y"]), np.float32, 13),
         (node("Relu", ["x"], ["y"]), np.int32, 14),
+        (node("Bernoulli", ["x"], ["y"]), np.float32, 15),
         (node("ReduceMean", ["x"], ["y"]), np.float32, 13),
         (node("ReduceMean", ["x", "axes"], ["y"]), np.float32, 18),
         (node("Gelu", ["x"], ["y"]), np.float32, 20),

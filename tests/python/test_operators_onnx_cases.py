@@ -1,9 +1,7 @@
 """The onnx package's own node cases, for each operator that docs/operators.md lists."""
 
-import re
 import warnings
 from collections import defaultdict
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -12,9 +10,15 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from operator_cases import Case, assert_cases_pass
 
-PAGE = (Path(__file__).parents[2] / "docs/operators.md").read_text().split("\n## ")[0]
-OPERATORS = sorted(re.findall(r"`([A-Z]\w+)`", "".join(re.findall(r"^\|.*", PAGE, re.MULTILINE))))
-WITHOUT_CASES = {"GlobalLpPool"}
+from tools.operator_table import PAGE, current_page, standard_operators
+
+# Random numbers and text have tests of their own.
+OPERATORS = [
+    name
+    for name in standard_operators()
+    if not name.startswith(("Random", "Bernoulli", "Multinomial", "String", "Regex"))
+]
+WITHOUT_CASES = {"GlobalLpPool", "MaxRoiPool"}
 
 # Those of ours that an .npy file can hold.
 DTYPES = {np.dtype(code) for code in "?bBhHiIlLefd"}
@@ -70,3 +74,7 @@ def cases_by_operator():
 @pytest.mark.parametrize("operator", [*sorted(set(OPERATORS) - WITHOUT_CASES), "expanded"])
 def test_node_cases(tensorsan, cases_by_operator, operator):
     assert_cases_pass(tensorsan, cases_by_operator[operator])
+
+
+def test_the_table_is_current():
+    assert PAGE.read_text() == current_page(), "run python -m tools.operator_table"

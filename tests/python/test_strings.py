@@ -1,4 +1,4 @@
-"""String tensors: what moves them gives ONNX Runtime's answer, and everything else refuses them."""
+"""String tensors: what moves them gives ONNX Runtime's answer, and arithmetic refuses them."""
 
 import json
 
@@ -166,8 +166,6 @@ REFUSERS = [
         node(op, ["s", "s"], ["y"])
         for op in ["Add", "Less", "Max", "BitwiseAnd", "MatMul", "Gather", "Reshape", "Pow"]
     ),
-    node("Cast", ["s"], ["y"], to=TensorProto.INT64),
-    node("Cast", ["ids"], ["y"], to=TensorProto.STRING),
     node("Equal", ["s", "ids"], ["y"]),
     node("Concat", ["s", "ids"], ["y"], axis=0),
     node("Where", ["s", "ids", "ids"], ["y"]),

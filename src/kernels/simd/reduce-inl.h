@@ -139,9 +139,29 @@ struct ExpFold : SumFold {
   HWY_INLINE Vector Term(Vector x) const { return ExpBelowPeak(x, peak); }
 };
 
+// The logarithm sums the peaks apart, since a term of 1 would round the small ones away.
+struct BelowPeakFold : SumFold {
+  Vector peak;
+  HWY_INLINE Vector Term(Vector x) const {
+    return ExpBelowPeak(x, peak) * hn::IfThenZeroElse(x == peak, Splat(1));
+  }
+};
+
+struct AtPeakFold : SumFold {
+  Vector peak;
+  HWY_INLINE Vector Term(Vector x) const { return hn::IfThenElseZero(x == peak, Splat(1)); }
+};
+
+// The second term gives back what rounding the sum lost.
+HWY_INLINE Vector LogOfSum(Vector peaks, Vector below) {
+  const Vector sum = peaks + below;
+  return Log(sum) + (below - (sum - peaks)) / sum;
+}
+
 inline void LogSoftmaxRow(const float* x, int64_t count, float* y) {
   const Vector peak = Splat(FoldRow(PeakFold{}, x, count));
-  const Vector log_sum = Log(Splat(FoldRow(ExpFold{{}, peak}, x, count)));
+  const Vector log_sum = LogOfSum(Splat(FoldRow(AtPeakFold{{}, peak}, x, count)),
+                                  Splat(FoldRow(BelowPeakFold{{}, peak}, x, count)));
   for (int64_t i = 0; i < count; i += kLanes) {
     StoreUpTo(LoadUpTo(x + i, count - i) - peak - log_sum, y + i, count - i);
   }
@@ -185,8 +205,10 @@ inline void SoftmaxColumns(const MatrixView& x, bool logarithm, float* y) {
   for (int64_t column = 0; column < x.columns; column += kLanes) {
     const int64_t count = x.columns - column;
     const Vector peak = FoldColumns<1>(PeakFold{}, x, column, count).at[0][0];
-    const Vector sum = FoldColumns<1>(ExpFold{{}, peak}, x, column, count).at[0][0];
-    const Vector norm = logarithm ? Log(sum) : Splat(1) / sum;
+    const Vector norm = logarithm
+                            ? LogOfSum(FoldColumns<1>(AtPeakFold{{}, peak}, x, column, count).at[0][0],
+                                       FoldColumns<1>(BelowPeakFold{{}, peak}, x, column, count).at[0][0])
+                            : Splat(1) / FoldColumns<1>(ExpFold{{}, peak}, x, column, count).at[0][0];
     for (int64_t r = 0, i = column; r < x.rows; ++r, i += x.stride) {
       const Vector value = LoadUpTo(x.data + i, count);
       StoreUpTo(logarithm ? value - peak - norm : ExpBelowPeak(value, peak) * norm, y + i, count);
