@@ -158,6 +158,13 @@ const std::string* NeedOf(const HalfSurvey& survey, size_t index) {
   return survey.wide_sites[index].empty() ? nullptr : &survey.wide_sites[index];
 }
 
+// Stretches that touch become one, and need all their reasons. Of those that name a value, the first will do.
+void AddReason(std::string& reasons, const std::string& reason) {
+  const bool names_another = reason.starts_with('\'') && reasons.find('\'') != std::string::npos;
+  if (names_another || reasons.find(reason) != std::string::npos) return;
+  reasons += (reasons.empty() ? "" : "; ") + reason;
+}
+
 }  // namespace
 
 void HalfSurvey::FindNeeds() {
@@ -275,8 +282,7 @@ std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::
     const OriginPtr& origin = sites[i].node->origins.front();
     if (stretch.nodes.empty() || stretch.nodes.back() != origin) stretch.nodes.push_back(origin);
 
-    if (const std::string* need = NeedOf(survey, i); need != nullptr && stretch.reason.empty())
-      stretch.reason = *need;
+    if (const std::string* need = NeedOf(survey, i)) AddReason(stretch.reason, *need);
   }
   for (WideStretch& stretch : stretches) {
     if (stretch.reason.empty()) stretch.reason = "narrowing it would only add casts";

@@ -5,7 +5,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/rewriter.h"
 #include "passes/passes.h"
+#include "precision/half_flow.h"
 #include "precision/quantize_plan.h"
 #include "precision/quantize_weights.h"
 
@@ -132,6 +134,16 @@ std::string CoarsenessOf(const Site& site, const QuantizationPlan& plan) {
   return weakness;
 }
 
+// A value of unknown rank has no type here, and ONNX's own inference stops at a MatMulNBits. But its checker
+// needs the types of what a subgraph yields.
+void GuessYieldedTypes(Model& model) {
+  const FloatFlow flow(model, ElementType::kF16);
+  ForEachGraph(*model.graph, [&](Graph& graph) {
+    if (&graph == model.graph.get()) return;
+    for (Value* output : graph.outputs()) output->type.element = flow.ElementOf(output);
+  });
+}
+
 }  // namespace
 
 Quantizer::Quantizer(const Model& model, const QuantizeOptions& options, Calibrate calibrate,
@@ -168,6 +180,7 @@ Model Quantizer::Quantize(const Selection& selection) const {
   RewriteSites(*copy.graph, *plan_, selection);
   RemoveDeadCode(*copy.graph);
   MergeDuplicatesForFile(*copy.graph);  // Weights that layers shared are shared again.
+  if (plan_->options.scheme == Scheme::kInt4Weights) GuessYieldedTypes(copy);
   return copy;
 }
 

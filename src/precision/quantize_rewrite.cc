@@ -70,8 +70,9 @@ class SiteRewriter {
   Value* RoundTrip(Builder& builder, Value* value, size_t activation) {
     if (made_[activation] != nullptr) return made_[activation]->result();
     const ByteScale& bytes = plan_.activations[activation].scale;
-    const std::string& name = value->name;
     Value* data = Smoothed(builder, value, activation);
+    const std::string& name =
+        data->name;  // `diff` takes codes for those of the tensor that they are named after.
     Value* scale = Named(builder.MakeConstant(Tensor::Scalar(bytes.scale)), name, "_scale");
     Value* zero = Named(builder.MakeConstant(Tensor::Scalar(bytes.zero_point)), name, "_zero_point");
     Value* codes = Named(builder.Make(QuantizeLinear{}, {data, scale, zero}), name, "_quantized");

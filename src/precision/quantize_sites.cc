@@ -33,6 +33,18 @@ bool LeavesGraph(const Value* value) {
   return std::ranges::any_of(value->uses(), [](const Use& use) { return !use.user->op(); });
 }
 
+// ONNX Runtime's optimiser moves a DequantizeLinear past such nodes, and aborts if it arrives at a subgraph.
+bool MovesIntoSubgraph(const Value* value) {
+  return std::ranges::any_of(value->uses(), [](const Use& use) {
+    const Node& user = *use.user;
+    if (!user.op()) return false;
+    if (!user.regions().empty()) return use.operand >= user.FirstCapture(0);
+    const Flow flow = user.op().info().flow;
+    const bool moves = flow == Flow::kMove || flow == Flow::kView || user.As<MaxPool>() != nullptr;
+    return moves && use.operand == 0 && MovesIntoSubgraph(user.result());
+  });
+}
+
 class SiteFinder {
  public:
   explicit SiteFinder(const QuantizeOptions& options) : plan_{options} {}
@@ -138,7 +150,7 @@ class SiteFinder {
 
   // An output is better left unrounded.
   std::optional<size_t> ResultOf(const Node& node) {
-    if (LeavesGraph(node.result())) return std::nullopt;
+    if (LeavesGraph(node.result()) || MovesIntoSubgraph(node.result())) return std::nullopt;
     return carried_[node.result()] = Intern(node.result(), {&node, std::nullopt, 1});
   }
 

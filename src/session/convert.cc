@@ -121,7 +121,10 @@ class Converter {
     PartSamples();
     judge_.Prepare(measured_, /*allows_nan=*/options_.to == "onnx");
     result_.weight_bytes_before = CountWeights(model_).bytes;
-    if (IsHalf(options_.to)) {
+    if (options_.to != "onnx" && !judge_.saw_an_element()) {
+      result_.failure = "every output is empty on the samples that would verify the model";
+      result_.remedy = "give samples on which the model has results";
+    } else if (IsHalf(options_.to)) {
       ToHalf();
     } else if (IsQuantized(options_.to)) {
       ToIntegers();
@@ -170,8 +173,14 @@ class Converter {
 
   // Returns the selection that holds, and notes the nodes that it leaves out.
   Selection Guard(const std::vector<const Node*>& candidates, Maker make, Maker make_probe,
-                  const std::function<std::vector<std::string>()>& find_weaknesses = {}) {
-    const auto verify = [&](const Selection& selection) { return Verify(make(selection)); };
+                  const std::function<std::vector<std::string>()>& find_weaknesses = {},
+                  const std::function<bool()>& made_nothing_narrow = {}) {
+    const auto verify = [&](const Selection& selection) -> double {
+      const Model model = make(selection);
+      // The nodes that go back may take all the others along, to save casts. That is no conversion.
+      const bool gave_up = best_ && made_nothing_narrow && made_nothing_narrow();
+      return gave_up ? INFINITY : Verify(model);
+    };
     std::vector<size_t> probing;
     const auto probe = [&](const Selection& selection) {
       if (probing.empty()) probing = latest_.worst_samples;
@@ -242,7 +251,8 @@ class Converter {
     };
     Guard(
         candidates, [&](const Selection& selection) { return make(selection, true); },
-        [&](const Selection& selection) { return make(selection, false); });
+        [&](const Selection& selection) { return make(selection, false); }, {},
+        [&] { return latest.wide_nodes == latest.nodes && latest.narrow_weights == 0; });
     if (!result_.failure.empty()) return;
     std::vector<KeptWide> stretches;
     for (WideStretch& stretch : latest.stretches)

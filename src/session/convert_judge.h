@@ -42,6 +42,9 @@ class Judge {
   // Throws if the original fails on a sample, or gives a NaN and `allows_nan` is not set.
   void Prepare(const std::vector<size_t>& samples, bool allows_nan);
 
+  // Whether the original's outputs have held anything to compare with.
+  bool saw_an_element() const { return expected_bytes_ > 0; }
+
   // A `rough` measurement lets pass the findings that leave the outputs finite.
   Measurement Measure(const Model& model, const std::vector<size_t>& samples, std::string_view activity,
                       bool rough = false);

@@ -100,6 +100,13 @@ def test_a_tolerance_that_cannot_hold_writes_no_model(tensorsan, to):
     assert report["files"] == [] and report["error"] > 1e-5 and "tolerance" in report["failure"]
 
 
+@pytest.mark.parametrize("to", [*TARGETS, "fp16"])
+def test_empty_outputs_verify_nothing(tensorsan, to):
+    result, folder = attempt(tensorsan, perceptron(), to, [{"x": normal(0, 64)}] * 4)
+    assert result.returncode == 1 and "every output is empty" in result.stderr
+    assert "new.onnx" not in files_in(folder)
+
+
 def test_a_failure_leaves_the_old_file(tensorsan, tmp_path):
     target = tmp_path / "old.onnx"
     target.write_text("old")

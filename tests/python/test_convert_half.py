@@ -282,6 +282,24 @@ def test_nothing_is_written_if_the_tolerance_cannot_hold(tensorsan, tmp_path):
     assert result.returncode == 1 and "nothing was written" in result.stderr and not path.exists()
 
 
+def test_a_tolerance_that_only_float32_meets_is_no_conversion(tensorsan, tmp_path):
+    s = Sketch()
+    hidden = s.op("Relu", "active", s.dense("hidden", s.input("x", s.normal(4, 32))))
+    source, path = tensorsan.save(s.model(s.dense("y", hidden))), tmp_path / "out.onnx"
+    inputs = tensorsan.input_flags(s.feeds)
+    result = tensorsan.raw("convert", source, "--to=fp16", *inputs, "--tolerance=1e-6", "-o", path)
+    assert result.returncode == 1 and "above the tolerance" in result.stderr and not path.exists()
+
+
+def test_stretches_that_touch_give_all_their_reasons(tensorsan):
+    s = Sketch()
+    places = s.op("Cast", "places", s.input("steps", np.arange(32)), to=TensorProto.FLOAT)
+    large = s.op("Mul", "large", s.op("Sin", "wave", places), s.input("x", s.normal(4, 32) * 1e5))
+    converted = convert(tensorsan, s.model(s.dense("y", s.op("Div", "small", large, 1e5))), s.feeds)
+    [kept] = converted.report["kept"]
+    assert "positions" in kept["reason"] and kept["reason"].count("fp16 ends at") == 1
+
+
 def test_a_finding_points_to_convert(tensorsan):
     for name in ("square_in_rms_norm", "epsilon_of_a_zero_row"):
         s = Sketch()

@@ -5,6 +5,7 @@ import pytest
 from onnx import helper
 from onnx_builders import graph, node, port, weight
 from quantizing import TARGETS, USUAL_ERROR, attempt, convert, model, normal, normal_samples, perceptron
+from test_diff import Diff
 
 each_target = pytest.mark.parametrize("to", TARGETS)
 each_int8 = pytest.mark.parametrize("to", ["int8", "int8-dynamic"])
@@ -303,6 +304,19 @@ def test_a_channel_that_dwarfs_the_rest_is_smoothed(tensorsan, to):
     assert new.kept() == [] and new.error_on(samples[0]) < USUAL_ERROR[to]
 
 
+@each_int8
+def test_diff_takes_no_smoothing_for_an_error(tensorsan, to):
+    sizes = np.where(np.arange(64) == 5, 100, 1).astype(np.float32)
+    samples = [{"x": sample["x"] * sizes} for sample in normal_samples(32, 64)]
+    nodes = [node("Neg", ["x"], ["h"]), node("MatMul", ["h", "w"], ["y"], name="product")]
+    ports = [port("x", ["n", 64])], [port("y", ["n", 16])]
+    new = convert(tensorsan, model(nodes, *ports, {"w": normal(64, 16) / sizes[:, None]}), to, samples)
+    assert "h_smoothed" in new.producers
+    [layer] = Diff(tensorsan, new.source, new.path, feeds=samples[0]).json["layers"]
+    assert layer["node"] == "product"
+    assert layer["error"] == pytest.approx(new.error_on(samples[0]), rel=0.1)
+
+
 def test_channels_that_few_rows_left_quiet_keep_their_room(tensorsan):
     loud, other = (np.where(np.arange(64) == channel, 30, 1).astype(np.float32) for channel in (5, 9))
     samples = [{"x": np.abs(sample["x"]) * loud} for sample in normal_samples(1, 64)]
@@ -376,6 +390,39 @@ def test_a_loop_is_calibrated_over_all_its_trips(tensorsan, to):
     original = model([loop], [port("x", [8, 32])], [port("y", [8, 32])], weights)
     new = convert(tensorsan, original, to, normal_samples(8, 32))
     assert 0 < new.error_on({"x": normal(8, 32)}) < USUAL_ERROR[to]
+
+
+@each_target
+def test_nested_loops_whose_values_have_no_known_rank(tensorsan, to):
+    def loop(name, start, step):
+        body = graph(
+            [step, node("Identity", [f"{name}_go"], [f"{name}_again"])],
+            [port(f"{name}_trip", [], np.int64), port(f"{name}_go", [], bool), port(f"{name}_in", [8, 32])],
+            [port(f"{name}_again", [], bool), port(step.output[0], [8, 32])],
+        )
+        return node("Loop", ["trips", "", start], [name], body=body)
+
+    nested = loop("y", "x", loop("inner", "y_in", node("MatMul", ["inner_in", "w"], ["next"])))
+    weights = {"w": np.linalg.qr(normal(32, 32))[0].astype(np.float32), "trips": np.int64(1)}
+    original = model([nested], [port("x", [8, 32])], [port("y", [8, 32])], weights)
+    assert convert(tensorsan, original, to, normal_samples(8, 32)).report["nodes"]["narrow"] == 1
+
+
+def test_a_result_that_moves_into_a_branch_is_not_rounded(tensorsan):
+    """ONNX Runtime's optimiser would abort."""
+    arms = {
+        f"{side}_branch": graph([node(op, ["flat"], [side])], [], [port(side, [2, 64])])
+        for side, op in (("then", "Neg"), ("else", "Abs"))
+    }
+    nodes = [
+        node("Conv", ["x", "w"], ["image"]),
+        node("Reshape", ["image", "shape"], ["flat"]),
+        node("If", ["flag"], ["y"], **arms),
+    ]
+    ports = [port("x", [2, 4, 4, 4]), port("flag", [], bool)], [port("y", [2, 64])]
+    original = model(nodes, *ports, {"w": normal(4, 4, 1, 1), "shape": np.array([2, 64])})
+    samples = [x | {"flag": np.array(True)} for x in normal_samples(2, 4, 4, 4)]
+    assert len(convert(tensorsan, original, "int8", samples).all("QuantizeLinear")) == 1
 
 
 @each_target
