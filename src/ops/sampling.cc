@@ -38,7 +38,7 @@ class Sampler {
     const double t = x - std::floor(x);
     along_.clear();
     if (mode_ == Interpolation::kNearest) {
-      AddPixel(static_cast<int64_t>(std::nearbyint(x)), 1, size);
+      AddPixel(static_cast<int64_t>(std::nearbyint(x)), 1.0, size);
     } else if (mode_ == Interpolation::kLinear) {
       AddPixel(below, 1 - t, size);
       AddPixel(below + 1, t, size);

@@ -1,4 +1,4 @@
-"""The operators of signals, images, detectors and decoders: against ONNX Runtime, as files, and with faults."""
+"""The operators of signals, images, detectors and decoders: results, files and faults."""
 
 import numpy as np
 import onnx

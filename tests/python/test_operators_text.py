@@ -124,7 +124,7 @@ def test_a_pipeline_counts_words(tensorsan, flags):
     assert not tensorsan.check(on_strings(nodes), {"x": np.array(lines)}).findings
 
 
-@pytest.mark.parametrize(("number", "flags", "kind"), [(-1, [], "nan"), (1e10, ["--as", "fp16"], "overflow")])
+@pytest.mark.parametrize(("number", "flags", "kind"), [(-1, [], "nan"), (1e6, ["--as", "fp16"], "overflow")])
 def test_a_fault_is_followed_through_text(tensorsan, number, flags, kind):
     nodes = [
         node("Sqrt", ["x"], ["root"]),
