@@ -43,7 +43,7 @@ TEST_F(Programs, EveryOperatorThatIsFusedHasAnInstruction) {
     const Program program(Parse(text), BestIsa(), Fidelity::kFast);
     const std::string kernels = KernelsOf(text);
     if (program.graph().nodes().size() == 1) {
-      EXPECT_EQ(kernels, "elementwise") << op.info->name;
+      EXPECT_EQ(kernels, op.info->name == "Encode" ? "int8-elementwise" : "elementwise") << op.info->name;
     }
   }
 }
