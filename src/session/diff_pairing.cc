@@ -74,6 +74,20 @@ const Reference* FoldedInto(const Reference& layer, const Value& value) {
   return folds ? next : nullptr;
 }
 
+// Whether scaled sums still lack a bias, which a norm that was folded into the layer has left.
+bool AwaitsFoldedBias(const Reference& layer, const Value& sums) {
+  return layer.readers.size() == 1 && layer.readers.front()->node()->IsOneOf<BatchNormalization, Mul>() &&
+         sums.HasOneUse() && sums.uses().front().user->As<Add>() != nullptr;
+}
+
+// Whether a node may only scale channels to suit their codes. The weights then make up for it.
+bool MaySmooth(const Node& node) {
+  if (node.As<Mul>() == nullptr || !node.operand(1)->type.constant) return false;
+  return std::ranges::all_of(node.result()->uses(), [](const Use& use) {
+    return use.user->IsOneOf<QuantizeLinear, DynamicQuantizeLinear>();
+  });
+}
+
 bool Clips(const Node& node) { return node.IsOneOf<Relu, Clip>(); }
 
 // A converter lets a quantiser's range stand for a Relu, and gives the Relu's name to the tensor before it.
@@ -260,6 +274,7 @@ class GuidedRun {
     for (const auto& [reference, way] : Candidates(node, value, result, lineage)) {
       Match match = Measure(value, reference, way, result);
       if (match.distance.error <= NoiseFor(result)) return match;
+      if (way == PairedBy::kStructure && lineage.product == nullptr && MaySmooth(node)) continue;
       const double score = std::min(match.distance.error, 1.0) +
                            (way == PairedBy::kStructure ? OperandGap(node, *reference, operands) : 0);
       if (score < best_score) {
@@ -289,7 +304,8 @@ class GuidedRun {
     for (const Reference* layer : has_namesake ? References::List() : lineage.layers) {
       const bool has_bias = layer->operands.size() > 2 && lineage.product->operand(5) == nullptr;
       const bool is_whole = has_bias ? node.As<Add>() != nullptr : node.IsOneOf<Mul, MatMulNBits>();
-      if (is_whole && !taken_.contains(layer)) offer(layer, PairedBy::kStructure);
+      if (is_whole && !AwaitsFoldedBias(*layer, *value) && !taken_.contains(layer))
+        offer(layer, PairedBy::kStructure);
     }
 
     const size_t position = std::ranges::find(node.results(), value) - node.results().begin();

@@ -305,16 +305,38 @@ def test_a_channel_that_dwarfs_the_rest_is_smoothed(tensorsan, to):
 
 
 @each_int8
-def test_diff_takes_no_smoothing_for_an_error(tensorsan, to):
+@pytest.mark.parametrize("has_gain", [False, True])
+def test_diff_takes_no_smoothing_for_an_error(tensorsan, to, has_gain):
     sizes = np.where(np.arange(64) == 5, 100, 1).astype(np.float32)
     samples = [{"x": sample["x"] * sizes} for sample in normal_samples(32, 64)]
-    nodes = [node("Neg", ["x"], ["h"]), node("MatMul", ["h", "w"], ["y"], name="product")]
+    nodes = [
+        node("Neg", ["x"], ["h"]),
+        node("MatMul", ["g" if has_gain else "h", "w"], ["y"], name="product"),
+    ]
+    weights = {"w": normal(64, 16) / sizes[:, None]}
+    if has_gain:  # It is dropped, and the smoothing stands where it stood.
+        nodes.insert(1, node("Mul", ["h", "gain"], ["g"]))
+        weights["gain"] = np.ones(64, np.float32)
     ports = [port("x", ["n", 64])], [port("y", ["n", 16])]
-    new = convert(tensorsan, model(nodes, *ports, {"w": normal(64, 16) / sizes[:, None]}), to, samples)
+    new = convert(tensorsan, model(nodes, *ports, weights), to, samples)
     assert "h_smoothed" in new.producers
     [layer] = Diff(tensorsan, new.source, new.path, feeds=samples[0]).json["layers"]
     assert layer["node"] == "product"
     assert layer["error"] == pytest.approx(new.error_on(samples[0]), rel=0.1)
+
+
+@each_int8
+def test_diff_takes_no_folded_norm_for_an_error(tensorsan, to):
+    nodes = [
+        node("Conv", ["x", "w"], ["h"]),
+        node("BatchNormalization", ["h", "gain", "shift", "shift", "gain"], ["y"]),
+    ]
+    weights = {"w": normal(8, 8, 1, 1), "gain": 4 + normal(8), "shift": normal(8)}
+    ports = [port("x", [1, 8, 6, 6])], [port("y", [1, 8, 6, 6])]
+    samples = normal_samples(1, 8, 6, 6)
+    new = convert(tensorsan, model(nodes, *ports, weights), to, samples)
+    layers = Diff(tensorsan, new.source, new.path, feeds=samples[0]).json["layers"]
+    assert 0 < layers[0]["error"] < USUAL_ERROR[to]
 
 
 def test_channels_that_few_rows_left_quiet_keep_their_room(tensorsan):
