@@ -85,6 +85,21 @@ bool IsWhollyInside(int64_t first, const WindowAxis& axis) {
   return first >= 0 && first + (axis.kernel - 1) * axis.dilation < axis.input;
 }
 
+// A panel's values of an operand that has one for each channel (`step` is 1), one for all, or none. Spare
+// places repeat the last.
+template <typename From, typename To>
+void Spread(const From* values, int64_t first, int64_t step, int64_t count, To otherwise,
+            std::array<To, kWidestIntegerPanel>& panel) {
+  if (values == nullptr || step == 0) return panel.fill(values != nullptr ? values[0] : otherwise);
+  if (count == kWidestIntegerPanel) {  // A fixed length becomes vector code.
+    std::array<From, kWidestIntegerPanel> copy;
+    std::memcpy(copy.data(), values + first, sizeof(copy));
+    std::ranges::copy(copy, panel.begin());
+    return;
+  }
+  std::fill(std::copy_n(values + first, count, panel.begin()), panel.end(), values[first + count - 1]);
+}
+
 class IntegerProduct final : public Kernel {
  public:
   IntegerProduct(Isa isa, const IntegerProductShape& shape, PackedWeightsPtr weights,
@@ -199,13 +214,16 @@ class IntegerProduct final : public Kernel {
     int32_t any_zero = 0;
     PanelTerms* terms = task.desk.terms.data();
     for (int64_t first = last + 1 - columns.size(); first <= last; first += width, ++terms) {
-      for (int64_t i = 0; i < width; ++i) {
-        const int64_t channel = std::min(first + i, last);
-        const int32_t zero = ((zeros != nullptr ? zeros[channel * zero_step] : 0) ^ flip) - 128;
-        terms->offsets[i] = data_zero * (depth * zero - sums[channel]);
+      const int64_t count = std::min(width, last + 1 - first);
+      Spread(sums, first, 1, count, 0, terms->offsets);
+      Spread(zeros, first, zero_step, count, 0, terms->zeros);
+      Spread(scales, first, scale_step, count, 1.0F, terms->scales);
+      Spread(biases, first, 1, count, 0.0F, terms->biases);
+      for (int64_t i = 0; i < kWidestIntegerPanel; ++i) {
+        const int32_t zero = (terms->zeros[i] ^ flip) - 128;
+        terms->offsets[i] = data_zero * (depth * zero - terms->offsets[i]);
         terms->zeros[i] = zero;
-        terms->scales[i] = scales != nullptr ? data_scale * scales[channel * scale_step] : data_scale;
-        terms->biases[i] = biases != nullptr ? biases[channel] : 0;
+        terms->scales[i] *= data_scale;
         any_zero |= zero;
       }
     }
@@ -314,6 +332,7 @@ class IntegerProduct final : public Kernel {
       for (int64_t left = columns.begin; left < columns.end; left += width, ++tile.terms) {
         const int64_t right = std::min(left + width, columns.end);
         const int64_t vectors = right - left == width ? full_vectors : CeilDivide(right - left, loops_.lanes);
+        tail_.Prefetch(task.call, {pixels.begin + top, pixels.begin + bottom}, first_channel + left);
         tile.b = reinterpret_cast<const int8_t*>(packed_ + layout_.PanelOffset(task.group, left));
         for (int64_t row = top, kind = 0; row < bottom; row += loops_.tile_rows[kind]) {
           while (loops_.tile_rows[kind] > bottom - row) ++kind;

@@ -169,6 +169,17 @@ void IntegerTail::ApplySum(const CodeSum& sum, const Call& call, const Block& bl
   if (IsVaried(product, block.rows, block.columns, block.float_stride)) notes.product_is_varied = true;
 }
 
+void IntegerTail::Prefetch(const Call& call, Range rows, int64_t column) const {
+  if (!encoded_) return;
+  const auto* output = static_cast<const uint8_t*>(call.outputs[0]);
+  const auto* addend = sum_ ? static_cast<const uint8_t*>(call.inputs[kIntegerInputs]) : output;
+  const int64_t stride = columns();
+  for (int64_t at = rows.begin * stride + column; at < rows.end * stride; at += stride) {
+    __builtin_prefetch(output + at, 1);
+    __builtin_prefetch(addend + at);
+  }
+}
+
 void IntegerTail::Finish(const Call& call, const Notes& notes) const {
   const int64_t count = rows() * columns();
   if (product_rounding_ && !notes.product_is_varied && count >= kMostCodesOfACollapse)

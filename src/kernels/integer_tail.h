@@ -42,6 +42,9 @@ class IntegerTail {
   void Apply(const Call& call, Range rows, Range columns, int64_t stride, std::byte* scratch,
              Notes& notes) const;
 
+  // Asks for the codes that Apply will read and write for these rows, from that column on.
+  void Prefetch(const Call& call, Range rows, int64_t column) const;
+
   // After the last tile.
   void Finish(const Call& call, const Notes& notes) const;
 

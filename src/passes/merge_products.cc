@@ -108,8 +108,9 @@ void MergeIn(Graph& graph) {
     positions[nodes[i]->id()] = i;
     if (const std::optional<Projection> projection = AsProjection(*nodes[i])) {
       const int64_t depth = projection->weight.size() / projection->columns;
-      families[{nodes[i]->operand(0)->id(), nodes[i]->As<MatMul>()->transpose_b, depth, projection->weight.element()}].push_back(
-          *projection);
+      families[{nodes[i]->operand(0)->id(), nodes[i]->As<MatMul>()->transpose_b, depth,
+                projection->weight.element()}]
+          .push_back(*projection);
     }
   }
   for (auto& [key, family] : families) {

@@ -62,7 +62,8 @@ void FuseGroupNorm(Graph& graph);
 void FuseGelu(Graph& graph);
 void FuseHardSwish(Graph& graph);
 
-// Computes with 16-bit floats in float32, where the kernels are. Tables and large matrices of weights stay narrow.
+// Computes with 16-bit floats in float32, where the kernels are. Tables and large matrices of weights stay
+// narrow.
 void WidenFloats(Graph& graph);
 
 // Spells operators that have no kernel with those that have one.

@@ -218,3 +218,12 @@ def test_a_nan_that_codes_swallow_is_reported(tensorsan, build):
     net.nodes.insert(0, node("Sqrt", ["x0"], ["root"]))
     error = tensorsan.check(net.finish(), net.feeds).errors[0]
     assert (error["kind"], error["node"]) == ("nan", "root")
+
+
+@pytest.mark.parametrize("zero", [130, 131])
+def test_an_exact_tie_after_a_product_rounds_to_even_whatever_the_zero_point(tensorsan, zero):
+    net = Net(0)
+    x = net.rounded(net.feed(np.arange(-20, 20, dtype=np.float32).reshape(-1, 1)), *net.coding(1))
+    ones = net.add("DequantizeLinear", net.constant(np.ones((1, 16), np.int8)), net.constant(np.float32(1)))
+    net.rounded(net.add("MatMul", x, ones), *net.coding(2, zero))
+    assert_same(outputs_of(tensorsan, net)[0], np.repeat(np.rint(net.feeds["x0"] / 2) * 2, 16, axis=1))

@@ -88,7 +88,7 @@ bool Encode(const Encoding& encoding, const Block& block, const float* x, uint8_
   const Vector scale = Splat(encoding.scale);
   const Vector reciprocal = Splat(encoding.reciprocal);
   const Integers zero = hn::Set(kIntegers, encoding.zero);
-  const Vector shift = Splat(kRounder + static_cast<float>(kDivides ? 0 : encoding.zero));
+  const Vector shift = Splat(kRounder);
   ForEachVector(block, [&](int64_t from, int64_t to, int64_t count) TENSORSAN_STEP {
     const Vector value = limiter.Clamp(LoadUpTo(x + from, count));
     if constexpr (kDivides) {
@@ -98,7 +98,7 @@ bool Encode(const Encoding& encoding, const Block& block, const float* x, uint8_
           TENSORSAN_AVX ? hn::MulAdd(hn::NegMulAdd(guess, scale, value), reciprocal, guess) : value / scale;
       StoreCodes(hn::BitCast(kIntegers, quotient + shift) + zero, codes + to, count);
     } else {
-      StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(value, reciprocal, shift)), codes + to, count);
+      StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(value, reciprocal, shift)) + zero, codes + to, count);
     }
   });
   return limiter.Passed(encoding);
@@ -148,15 +148,15 @@ inline bool EncodeSum(const CodeSum& sum, const Block& block, const float* x, co
   const Vector product_scale = Splat(sum.product.scale);
   const Vector addend_scale = Splat(sum.addend_scale);
   const Vector reciprocal = Splat(sum.result.reciprocal);
-  const Vector shift = Splat(kRounder + static_cast<float>(sum.result.zero));
+  const Integers zero = hn::Set(kIntegers, sum.result.zero);
   ForEachVector(block, [&](int64_t from, int64_t to, int64_t) TENSORSAN_STEP {
     const Vector steps =
         hn::MulAdd(product_limiter.Clamp(Load(x + from)), product_reciprocal, Splat(kRounder)) -
         Splat(kRounder);
     const Vector value =
         hn::MulAdd(steps, product_scale, decoder.Steps(LoadCodes(addend + to, kLanes)) * addend_scale);
-    StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(limiter.Clamp(value), reciprocal, shift)), codes + to,
-               kLanes);
+    StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(limiter.Clamp(value), reciprocal, Splat(kRounder))) + zero,
+               codes + to, kLanes);
   });
   return product_limiter.Passed(sum.product) || limiter.Passed(sum.result);
 }
