@@ -17,11 +17,12 @@ test_preset() {
   scripts/test-library.sh "$2"
 }
 
-# start_python_tests PRESET FOLDER MARKERS: they keep only one core busy, so the next steps go on beside them.
+# start_python_tests PRESET FOLDER MARKERS [PYTEST OPTION...]: the next steps go on beside them.
 start_python_tests() {
   step "Starting the Python tests, $1"
   # The shell would have them ignore SIGINT, which some of them send.
-  env --default-signal=INT TENSORSAN_BIN="$2/bin/tensorsan" "$PYTHON" -m pytest -q -m "$3" >"$work/$1.log" 2>&1 &
+  env --default-signal=INT TENSORSAN_BIN="$2/bin/tensorsan" "$PYTHON" -m pytest -q -m "$3" "${@:4}" \
+    >"$work/$1.log" 2>&1 &
   python_tests[$1]=$!
 }
 
@@ -44,7 +45,7 @@ step "Lint"
 "$PYTHON" tools/lint.py
 
 test_preset asan build-asan
-start_python_tests asan build-asan "not heavy and not zoo and not package"
+start_python_tests asan build-asan "not heavy and not zoo and not package" -n 2 --dist loadfile
 
 test_preset tsan build-tsan
 
