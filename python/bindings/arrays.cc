@@ -48,6 +48,28 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {ElementType::kBF16, '\0', NPY_NOTYPE, Code::Bfloat},
 });
 
+// The types that NumPy gets from the package ml_dtypes.
+struct AddedType {
+  ElementType element;
+  const char* name;
+};
+
+constexpr auto kAddedTypes = std::to_array<AddedType>({
+    {ElementType::kBF16, "bfloat16"},
+    {ElementType::kF8E4M3FN, "float8_e4m3fn"},
+    {ElementType::kF8E4M3FNUZ, "float8_e4m3fnuz"},
+    {ElementType::kF8E5M2, "float8_e5m2"},
+    {ElementType::kF8E5M2FNUZ, "float8_e5m2fnuz"},
+    {ElementType::kU4, "uint4"},
+    {ElementType::kI4, "int4"},
+    {ElementType::kF4E2M1, "float4_e2m1fn"},
+    {ElementType::kF8E8M0, "float8_e8m0fnu"},
+    {ElementType::kU2, "uint2"},
+    {ElementType::kI2, "int2"},
+    {ElementType::kF6E2M3, "float6_e2m3fn"},
+    {ElementType::kF6E3M2, "float6_e3m2fn"},
+});
+
 void ImportNumpy() {
   if (PyArray_API == nullptr && _import_array() < 0) throw nb::python_error();
 }
@@ -66,18 +88,20 @@ Shape ShapeOf(PyArrayObject* array) {
 // A new reference, as NumPy's functions want it.
 PyArray_Descr* NewDescriptor(ElementType element) {
   if (element == ElementType::kString) return PyArray_DescrFromType(NPY_OBJECT);
-  if (element != ElementType::kBF16) {
+  const auto added = std::ranges::find(kAddedTypes, element, &AddedType::element);
+  if (added == kAddedTypes.end()) {
     return PyArray_DescrFromType(std::ranges::find(kTypes, element, &TypeRow::element)->number);
   }
   nb::object type =
-      nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+      nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr(added->name));
   return reinterpret_cast<PyArray_Descr*>(type.release().ptr());
 }
 
 ElementType ElementOf(PyArrayObject* array) {
   const char kind = PyArray_DESCR(array)->kind;
   if (PyArray_ISUSERDEF(array)) {
-    if (ToBytes(nb::str(TypeOf(array))) == "bfloat16") return ElementType::kBF16;
+    const auto added = std::ranges::find(kAddedTypes, ToBytes(nb::str(TypeOf(array))), &AddedType::name);
+    if (added != kAddedTypes.end()) return added->element;
   } else if (std::string_view("OSUT").find(kind) != std::string_view::npos) {
     return ElementType::kString;
   } else {

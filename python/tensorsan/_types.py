@@ -44,7 +44,20 @@ DTYPE_NAMES = {
     12: "uint32",
     13: "uint64",
     16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
 }
+_FIRST_OF_ML_DTYPES = 16
 
 _SIMULATED = {None: 0, "fp16": 10, "bf16": 16}
 
@@ -52,7 +65,7 @@ _SIMULATED = {None: 0, "fp16": 10, "bf16": 16}
 def dtype_of(element: int) -> np.dtype[Any]:
     import numpy as np
 
-    if DTYPE_NAMES[element] == "bfloat16":
+    if element >= _FIRST_OF_ML_DTYPES:
         import ml_dtypes  # noqa: F401 - It teaches NumPy the name.
     return np.dtype(DTYPE_NAMES[element])
 

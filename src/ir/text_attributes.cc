@@ -39,7 +39,7 @@ uint64_t SignBit(ElementType element) { return uint64_t{1} << (8 * ByteWidth(ele
 uint64_t Magnitude(ElementType element, uint64_t bits) { return bits & (SignBit(element) - 1); }
 
 bool IsNan(ElementType element, uint64_t bits) {
-  return IsFloat(element) && Magnitude(element, bits) > FloatBits(element, INFINITY);
+  return IsFloat(element) && !IsTiny(element) && Magnitude(element, bits) > FloatBits(element, INFINITY);
 }
 
 std::string SpellElement(const Tensor& tensor, int64_t position) {
@@ -79,6 +79,14 @@ bool HasOddBooleans(const Tensor& tensor) {
          std::ranges::any_of(tensor.bytes(), [](char byte) { return byte != 0 && byte != 1; });
 }
 
+// Their NaNs differ in bits that no text would keep.
+bool HasTinyNans(const Tensor& tensor) {
+  const ElementType element = tensor.element();
+  return IsTiny(element) && IsFloat(element) && std::ranges::any_of(tensor.bytes(), [&](char byte) {
+           return std::isnan(DecodeTinyFloat(element, byte));
+         });
+}
+
 void AppendHexadecimal(std::string_view bytes, std::string& text) {
   constexpr std::string_view kDigits = "0123456789abcdef";
   text += "hex \"";
@@ -89,9 +97,18 @@ void AppendHexadecimal(std::string_view bytes, std::string& text) {
   text += '"';
 }
 
+// The few values of such a type are written exactly, or as the float32 that equals them.
+std::optional<uint64_t> TinyFloatBits(ElementType element, double value) {
+  const uint64_t bits = FloatBits(element, static_cast<float>(value));
+  const double held = DecodeTinyFloat(element, bits);
+  return held == static_cast<float>(value) || (std::isnan(held) && std::isnan(value)) ? std::optional(bits)
+                                                                                      : std::nullopt;
+}
+
 std::optional<uint64_t> ParseFloat(ElementType element, std::string_view token) {
   const std::optional<double> value = ParseNumber<double>(token);
   if (!value) return std::nullopt;
+  if (IsTiny(element)) return TinyFloatBits(element, *value);
   if (std::isnan(*value)) return FloatBits(element, NAN) | (token[0] == '-' ? SignBit(element) : 0);
   // Rounding to double first could round twice.
   const std::optional<float> single = element == ElementType::kF32 ? ParseNumber<float>(token) : std::nullopt;
@@ -101,7 +118,7 @@ std::optional<uint64_t> ParseFloat(ElementType element, std::string_view token) 
 }
 
 std::optional<uint64_t> ParseInteger(ElementType element, std::string_view token) {
-  const int unused_bits = 64 - 8 * ByteWidth(element);
+  const int unused_bits = 64 - BitWidth(element);
   if (IsUnsignedInteger(element)) {
     const std::optional<uint64_t> value = ParseNumber<uint64_t>(token);
     return value && *value << unused_bits >> unused_bits == *value ? value : std::nullopt;
@@ -128,7 +145,7 @@ ElementType ReadElementType(TextScanner& scanner) {
 void AppendTensor(const Tensor& tensor, bool elide_large, std::string& text) {
   text += Format("{}{} ", Name(tensor.element()), ToString(tensor.shape()));
   const int64_t size = tensor.size();
-  const bool spellable = !HasOddBooleans(tensor);
+  const bool spellable = !HasOddBooleans(tensor) && !HasTinyNans(tensor);
   const bool is_list = HoldsStrings(tensor);  // Handles can be neither compared nor dumped.
   if (!is_list && spellable && size > 0 && size <= kLongestPrintedFill && (size > 1 || tensor.rank() == 0) &&
       IsUniform(tensor)) {

@@ -22,9 +22,8 @@ struct BitCast {
 
   TensorType Infer(Types in) const {
     const ElementType source = from.value_or(in[0].element);
-    Require(
-        ByteWidth(source) == ByteWidth(to) && source != ElementType::kString && to != ElementType::kString,
-        "the bits of {} cannot be read as {}", source, to);
+    Require(BitWidth(source) == BitWidth(to) && source != ElementType::kString && to != ElementType::kString,
+            "the bits of {} cannot be read as {}", source, to);
     return {to, in[0].shape};
   }
 

@@ -6,11 +6,9 @@
 namespace tensorsan {
 namespace {
 
-void DropFloat8Attributes(AttributeVisitor& attributes) {
-  std::optional<int64_t> saturate;
-  std::optional<std::string> round_mode;
-  attributes("saturate", saturate);
-  attributes("round_mode", round_mode);
+void DescribeRounding(AttributeVisitor& attributes, TinyRounding& rounding) {
+  attributes("saturate", rounding.saturate);
+  attributes.Choice("round_mode", rounding.mode, {"up", "down", "nearest"});
 }
 
 TensorType InferCast(const TensorType& from, ElementType to) {
@@ -25,15 +23,17 @@ TensorType InferCast(const TensorType& from, ElementType to) {
 
 void Cast::Describe(AttributeVisitor& attributes) {
   attributes.Required("to", to);
-  DropFloat8Attributes(attributes);
+  DescribeRounding(attributes, rounding);
+  if (!IsFloat(to) || BitWidth(to) != 8) rounding.saturate = true;
+  if (to != ElementType::kF8E8M0) rounding.mode = TinyRounding::Mode::kUp;
 }
 
 TensorType Cast::Infer(Types in) const { return InferCast(in[0], to); }
-void Cast::Evaluate(Tensors in, Tensor& out) const { ConvertInto(in[0], out); }
+void Cast::Evaluate(Tensors in, Tensor& out) const { ConvertInto(in[0], out, rounding); }
 
-void CastLike::Describe(AttributeVisitor& attributes) { DropFloat8Attributes(attributes); }
+void CastLike::Describe(AttributeVisitor& attributes) { DescribeRounding(attributes, rounding); }
 TensorType CastLike::Infer(Types in) const { return in[1] ? InferCast(in[0], in[1].element) : TensorType(); }
-void CastLike::Evaluate(Tensors in, Tensor& out) const { ConvertInto(in[0], out); }
+void CastLike::Evaluate(Tensors in, Tensor& out) const { ConvertInto(in[0], out, rounding); }
 
 void AddCastOps(OpList& list) { list.Add<Cast, CastLike>(); }
 

@@ -1,13 +1,14 @@
 #pragma once
 
 #include "ops/registry.h"
+#include "tensor/tiny.h"
 
 namespace tensorsan {
 
-// ONNX's `saturate` and `round_mode` concern only 8-bit floats, so they are read and dropped.
 struct Cast {
   static constexpr OpInfo kInfo{.name = "Cast", .flow = Flow::kElementwise, .accepts_unranked = true};
   ElementType to = ElementType::kF32;
+  TinyRounding rounding;  // The default, unless it matters to `to`.
   void Describe(AttributeVisitor& attributes);
   TensorType Infer(Types in) const;
   void Evaluate(Tensors in, Tensor& out) const;
@@ -17,6 +18,7 @@ struct Cast {
 struct CastLike {
   static constexpr OpInfo kInfo{
       .name = "CastLike", .min_operands = 2, .max_operands = 2, .accepts_unranked = true};
+  TinyRounding rounding;
   void Describe(AttributeVisitor& attributes);
   TensorType Infer(Types in) const;
   void Evaluate(Tensors in, Tensor& out) const;

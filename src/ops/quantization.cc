@@ -25,9 +25,11 @@ void VisitOptionalType(AttributeVisitor& attributes, std::string_view name,
     Fail(ErrorKind::kUnsupported, "the attribute '{}' names the unsupported element type {}", name, number);
 }
 
+bool AreCodes(ElementType type) { return IsInteger(type) || (IsTiny(type) && type != ElementType::kF8E8M0); }
+
 void CheckParameters(const QuantizationAttributes& layout, Types in) {
   const TensorType& scale = in[1];
-  RequireElement(scale, Accepts::kNumbers, "the scale");
+  if (scale.element != ElementType::kF8E8M0) RequireElement(scale, Accepts::kNumbers, "the scale");
   if (!Conflict(Product(scale.dims()), 1)) {
     if (scale.StaticShape()) RequireOneElement(in[2], "the zero point");
     return;
@@ -60,8 +62,9 @@ void ForEachElement(const QuantizationAttributes& layout, Tensors in, Visit visi
 // The ends of a type of codes. Quantisers drop a Relu or a Relu6 whose bounds are those ends.
 struct CodeRange {
   explicit CodeRange(ElementType codes)
-      : lowest(static_cast<double>(LowestOf<int64_t>(codes))),
-        highest(static_cast<double>(HighestOf<int64_t>(codes))) {}
+      : lowest(IsFloat(codes) ? -LargestFinite(codes) : static_cast<double>(LowestOf<int64_t>(codes))),
+        highest(LargestFinite(codes)),
+        slack(IsFloat(codes) ? highest / 3 : 1) {}
 
   double Unrounded(double x, double scale, double zero) const {
     const double code = x / scale + zero;
@@ -72,6 +75,7 @@ struct CodeRange {
 
   double lowest;
   double highest;
+  double slack;  // Clipping by this much is rounding. Scales that are powers of two clip floats by design.
 };
 
 }  // namespace
@@ -86,7 +90,6 @@ void QuantizationAttributes::Describe(AttributeVisitor& attributes) {
 void QuantizeLinear::Describe(AttributeVisitor& attributes) {
   QuantizationAttributes::Describe(attributes);
   VisitOptionalType(attributes, "precision", precision);
-  std::optional<int64_t> saturate;  // It concerns only 8-bit floats.
   attributes("saturate", saturate);
 }
 
@@ -95,7 +98,7 @@ TensorType QuantizeLinear::Infer(Types in) const {
   CheckParameters(*this, in);
   TensorType result{output_dtype.value_or(in[2] ? in[2].element : ElementType::kU8), in[0].shape};
   RequireSameElement(result, in[2]);
-  Require(IsInteger(result.element) && ByteWidth(result.element) <= 4, "cannot quantize to {}",
+  Require(AreCodes(result.element) && ByteWidth(result.element) <= 4, "cannot quantize to {}",
           result.element);
   return result;
 }
@@ -106,7 +109,7 @@ void QuantizeLinear::Evaluate(Tensors in, Tensor& out) const {
   const Wide<double> zero_point(in[2]);
   // The quotient's own rounding decides ties. One too large for its type would saturate anyway.
   const ElementType division = precision.value_or(in[1].element());
-  const ElementType rounded = IsFloat(division) ? division : ElementType::kF64;
+  const ElementType rounded = IsFloat(division) && !IsTiny(division) ? division : ElementType::kF64;
   const double largest = LargestFinite(rounded);
   const Scratch<double> y(out.shape());
   ForEachElement(*this, in, [&](int64_t i, int64_t own) {
@@ -114,14 +117,19 @@ void QuantizeLinear::Evaluate(Tensors in, Tensor& out) const {
   });
   const Wide<double> quotient(Convert(y.tensor(), rounded));
 
-  const auto lowest = static_cast<double>(LowestOf<int64_t>(out.element()));
-  const auto highest = static_cast<double>(HighestOf<int64_t>(out.element()));
+  const CodeRange range(out.element());
+  const bool has_float_codes = IsFloat(out.element());
   ForEachElement(*this, in, [&](int64_t i, int64_t own) {
-    const double code = std::nearbyint(quotient[i]) + (zero_point.empty() ? 0 : zero_point[own]);
+    const double zero = zero_point.empty() ? 0 : zero_point[own];
+    if (has_float_codes) {
+      y[i] = zero == 0 ? quotient[i] : quotient[i] + zero;  // The sum would lose the sign of a zero.
+      return;
+    }
+    const double code = std::nearbyint(quotient[i]) + zero;
     if (std::isnan(code)) RaiseFaultFlags(FE_INVALID);
-    y[i] = std::isnan(code) ? lowest : std::clamp(code, lowest, highest);
+    y[i] = std::isnan(code) ? range.lowest : std::clamp(code, range.lowest, range.highest);
   });
-  y.RoundInto(out);
+  ConvertInto(y.tensor(), out, {.saturate = saturate});
   if (const Loss loss = LossOf(in, out); !loss.clipped.empty() || !loss.collapsed.empty())
     RaiseFaultFlags(FE_OVERFLOW);
 }
@@ -140,11 +148,11 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
   ForEachElement(*this, in, [&](int64_t i, int64_t own) {
     const double zero = zero_point.empty() ? 0 : zero_point[own];
     const double code = range.Unrounded(x[i], scale[own], zero);
-    if (std::isnan(code) || std::isinf(x[i])) return;
+    if (std::isnan(code) || std::isinf(x[i]) || !std::isfinite(ideal[i])) return;
     if (codes_in_use.size() <= kMostCodesOfACollapse) codes_in_use.insert(ideal[i]);
     if (x[i] < 0 && zero == range.lowest) return;
     squares += (ideal[i] - zero) * (ideal[i] - zero);
-    if (code < range.lowest - 1 || code > range.highest + 1) {
+    if (code < range.lowest - range.slack || code > range.highest + range.slack) {
       loss.clipped.push_back(i);
       clipped_squares += (code - ideal[i]) * (code - ideal[i]);
       ideal[i] = code;
@@ -173,7 +181,7 @@ Tensor QuantizeLinear::Unrounded(Tensors in, ElementType codes) const {
 }
 
 TensorType DequantizeLinear::Infer(Types in) const {
-  RequireElement(in[0], Accepts::kIntegers, "the codes");
+  if (!IsTiny(in[0].element)) RequireElement(in[0], Accepts::kIntegers, "the codes");
   RequireSameElement(in[0], in[2]);
   CheckParameters(*this, in);
   TensorType result{output_dtype.value_or(in[1].element), in[0].shape};

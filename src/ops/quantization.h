@@ -12,10 +12,12 @@ struct QuantizationAttributes {
   void Describe(AttributeVisitor& attributes);
 };
 
-// QuantizeLinear(data, scale, zero_point?). It saturates; a NaN gives the lowest code and the invalid flag.
+// QuantizeLinear(data, scale, zero_point?). It saturates. As an integer code, a NaN is the lowest and raises
+// the invalid flag. Float codes are rounded as a Cast rounds them.
 struct QuantizeLinear : QuantizationAttributes {
   static constexpr OpInfo kInfo{.name = "QuantizeLinear", .min_operands = 2, .max_operands = 3};
   std::optional<ElementType> precision;  // Of the division. By default, the scale's type.
+  bool saturate = true;                  // Of 8-bit floats.
   void Describe(AttributeVisitor& attributes);
   TensorType Infer(Types in) const;
   void Evaluate(Tensors in, Tensor& out) const;

@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t kMaxUnknownList = 4 * kMaxRank;
 
 bool IsAccepted(ElementType element, Accepts accepts) {
-  if (element == ElementType::kString) return accepts == Accepts::kAll;
+  if (element == ElementType::kString || IsTiny(element)) return accepts == Accepts::kAll;
   if (element == ElementType::kBool) return accepts == Accepts::kBools || accepts == Accepts::kAll;
   if (IsFloat(element)) return accepts != Accepts::kBools && accepts != Accepts::kIntegers;
   return accepts != Accepts::kBools && accepts != Accepts::kFloats;
@@ -30,6 +30,10 @@ void RequireList(const TensorType& type, std::string_view role) {
 void RequireElement(const TensorType& type, Accepts accepts, std::string_view role) {
   constexpr std::array kKinds = {"floats", "integers", "numbers", "bools", "anything"};
   if (!type || IsAccepted(type.element, accepts)) return;
+  if (IsTiny(type.element)) {
+    throw Error(ErrorKind::kInvalid, Format("{} holds {}, which takes no arithmetic", role, type.element),
+                "widen it first, with Cast or DequantizeLinear");
+  }
   Fail(ErrorKind::kInvalid, "{} must hold {}, not {}", role, kKinds[static_cast<int>(accepts)], type.element);
 }
 

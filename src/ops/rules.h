@@ -24,6 +24,7 @@ struct OpName {
   char text[kSize] = {};
 };
 
+// Only kAll takes tiny types.
 enum class Accepts : uint8_t { kFloats, kIntegers, kNumbers, kBools, kAll };
 
 void RequireElement(const TensorType& type, Accepts accepts, std::string_view role = "the operand");

@@ -170,7 +170,7 @@ template <typename T>
 T HighestOf(ElementType element) {
   if constexpr (std::is_integral_v<T>) {
     if (element == ElementType::kBool) return 1;
-    return static_cast<T>(UINT64_MAX >> (64 - 8 * ByteWidth(element) + (IsSignedInteger(element) ? 1 : 0)));
+    return static_cast<T>(UINT64_MAX >> (64 - BitWidth(element) + (IsSignedInteger(element) ? 1 : 0)));
   } else {
     return INFINITY;
   }

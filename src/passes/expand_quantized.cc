@@ -136,7 +136,7 @@ bool ExpandNBits(Graph& graph, Node& node) {
 // Packs each column of a matrix into a row of `bytes`, with signed codes moved up by 8. Absent unless all
 // fit.
 Tensor PackColumns(const Tensor& codes, int64_t bytes) {
-  const int shift = codes.element() == kI8 ? 8 : 0;
+  const int shift = IsSignedInteger(codes.element()) ? 8 : 0;
   const auto nibble = [&](char code) { return static_cast<uint8_t>(code + shift); };
   if (!std::ranges::all_of(codes.bytes(), [&](char code) { return nibble(code) < 16; })) return {};
   const int64_t columns = codes.shape()[1];
@@ -149,7 +149,22 @@ Tensor PackColumns(const Tensor& codes, int64_t bytes) {
   return Transposed(pairs, {1, 0}, kU8);
 }
 
-// The standard spelling of 4-bit weights, which the reader has widened.
+// The integer kernels and the lookup of rows take 8-bit weights.
+bool WidenCodes(Graph& graph, Node& node) {
+  const auto* op = node.As<DequantizeLinear>();
+  if (op == nullptr || op->block_size != 0 || !std::ranges::all_of(node.operands(), IsKnown)) return false;
+  const ElementType element = node.operand(0)->type.element;
+  if (!IsTiny(element) || !IsInteger(element) || !node.result()->type) return false;
+  Patch patch(graph, node);
+  Values operands = node.operands();
+  for (Value*& operand : operands) {
+    if (operand != nullptr && operand->type.element == element)
+      operand = MakeFolded(patch, Cast{IsSignedInteger(element) ? kI8 : kU8}, {operand});
+  }
+  return patch.Commit(patch.Make(*op, operands));
+}
+
+// The standard spelling of 4-bit weights.
 bool JoinBlocks(Graph& graph, Node& node) {
   const auto* product = node.As<MatMul>();
   if (product == nullptr || product->transpose_b || node.result()->type.element != kF32) return false;
@@ -160,7 +175,8 @@ bool JoinBlocks(Graph& graph, Node& node) {
   const Tensor& codes = constants[0];
   const int64_t size = layout.block_size;
   if (size < 16 || (size & (size - 1)) != 0 || codes.rank() != 2 || codes.size() == 0 ||
-      ByteWidth(codes.element()) != 1 || constants[1].size() == 1 || NormalizeAxis(layout.axis, 2) != 0) {
+      ByteWidth(codes.element()) != 1 || !IsInteger(codes.element()) || constants[1].size() == 1 ||
+      NormalizeAxis(layout.axis, 2) != 0) {
     return false;
   }
   const MatMulNBits op{.K = codes.shape()[0], .N = codes.shape()[1], .block_size = size};
@@ -186,7 +202,8 @@ bool HasQLinear(const Graph& graph) {
 
 void ExpandQuantized(Graph& graph) {
   RewriteEach(graph, [](Graph& own, Node& node) {
-    return ExpandQLinear(own, node) || ExpandNBits(own, node) || JoinBlocks(own, node);
+    return ExpandQLinear(own, node) || ExpandNBits(own, node) || WidenCodes(own, node) ||
+           JoinBlocks(own, node);
   });
 }
 

@@ -20,6 +20,7 @@ constexpr int64_t kTensorFlowsOpenEnd = 1'000'000'000;
 
 // Whether every value of `from` survives a cast to `to`.
 bool IsLossless(ElementType from, ElementType to) {
+  if (IsTiny(from) || IsTiny(to)) return false;
   if (from == ElementType::kBool) return IsFloat(to) || IsInteger(to);
   if (ByteWidth(to) <= ByteWidth(from)) return false;
   return IsFloat(from)           ? IsFloat(to)
@@ -91,6 +92,7 @@ Value* ChosenByConstant(const Node& where) {
 
 Value* SkipLosslessCast(Patch& patch, const Node& node) {
   const ElementType to = node.result()->type.element;
+  if (IsTiny(to)) return nullptr;  // Its rounding has options.
   const Node* inner = node.operand(0)->ProducerIf<Cast>();
   Value* source = inner != nullptr ? inner->operand(0) : nullptr;
   if (source != nullptr && source->type && IsLossless(source->type.element, inner->result()->type.element)) {

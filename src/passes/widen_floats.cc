@@ -133,7 +133,7 @@ class Widener {
     Value* source = node.operand(0);
     const ElementType to = node.result()->type.element;
     if (source->type.constant || !source->type || source->type.element == kF64 ||
-        source->type.element == kString)
+        source->type.element == kString || IsTiny(to))
       return;
     Builder builder(graph_, node.origins, &node);
     if (IsComputedWide(source)) source = Wide(node, source, true);

@@ -259,7 +259,8 @@ class Rewriter {
     const size_t result = flow_.FloatOf(node.result());
     Op op = node.op();
     size_t operand_count = node.operands().size();
-    if (node.IsOneOf<Cast, CastLike>() && flow_.ElementOf(node.result()) != ElementType::kUnknown) {
+    if (node.IsOneOf<Cast, CastLike>() && flow_.ElementOf(node.result()) != ElementType::kUnknown &&
+        !IsTiny(flow_.ElementOf(node.result()))) {
       const ElementType to = result != kNone ? TypeOf(site) : flow_.ElementOf(node.result());
       const bool reads_wide = ReadsWide(node, 0);
       const ElementType from = reads_wide ? flow_.ElementOf(node.operand(0)) : narrow_;

@@ -94,10 +94,12 @@ void OpenWrap(const Trial& trial, const Execution& run, const Data& operands, Tr
   if (!unwrapped) return;
   const Wide<double> wide(unwrapped);
   const Wide<double> actual(result.value);
-  // A wrap moves a value by the whole range, which float64's own rounding never does.
-  const double half_range = std::ldexp(1.0, 8 * ByteWidth(result.value.element()) - 1);
+  // A wrap moves a value by the whole range, which float64's own rounding never does. A float that does not
+  // fit a tiny integer becomes zero.
+  const ElementType type = result.value.element();
+  const double least_move = IsTiny(type) ? 1 : std::ldexp(1.0, BitWidth(type) - 1);
   const Shape& shape = result.value.shape();
-  Mask wrapped = Mask::Where(shape, [&](int64_t i) { return !(std::abs(wide[i] - actual[i]) < half_range); });
+  Mask wrapped = Mask::Where(shape, [&](int64_t i) { return !(std::abs(wide[i] - actual[i]) < least_move); });
   wrapped = wrapped - result.Spoiled();
   // Where an operand had wrapped already, this only undoes or repeats that.
   std::vector<Mask> changed(operands.size());

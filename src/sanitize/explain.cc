@@ -140,6 +140,10 @@ Cause CauseOfNan(const Execution& run, const Finding& finding) {
               "select with Where instead of computing with an infinity, or store a large finite number"};
     }
   }
+  if (const ElementType type = run.results[0].element(); IsTiny(type) && !finding.operands.empty()) {
+    return {Format("for {}, as {} ends at {}", operand(0), type, LargestFinite(type)),
+            "scale the values into that range, or set saturate=1"};
+  }
   if (node.IsOneOf<Div, Mod>())
     return {Format("by dividing {} by {}", operand(0), operand(1)), kGuardDivisor};
   if (node.IsOneOf<Sqrt, Log>() || (node.As<Pow>() != nullptr && operand(0).starts_with('-'))) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/quantized_products.h"
 #include "ops/wide.h"
 #include "sanitize/explain.h"
@@ -16,13 +17,14 @@ namespace {
 bool ClipsOnlyOutliers(const QuantizeLinear::Loss& loss, const Tensor& codes) {
   constexpr int64_t kElementsPerOutlier = 100;
   constexpr double kMostShare = 0.05;
-  const double width = std::ldexp(1, 8 * static_cast<int>(ByteWidth(codes.element())));
+  const double width = IsFloat(codes.element()) ? 2 * LargestFinite(codes.element())
+                                                : std::ldexp(1, BitWidth(codes.element()));
   const auto is_near = [&](int64_t i) { return std::abs(loss.ideal.FloatAt(i) - codes.FloatAt(i)) < width; };
   return std::ssize(loss.clipped) <= CeilDivide(codes.size(), kElementsPerOutlier) &&
          loss.clipped_share <= kMostShare && std::ranges::all_of(loss.clipped, is_near);
 }
 
-// A run of either quantiser, as one of QuantizeLinear.
+// A run of either quantiser, or of a cast to a tiny float, as one of QuantizeLinear.
 struct Quantizer {
   QuantizeLinear op;
   std::vector<Tensor> operands;
@@ -30,6 +32,11 @@ struct Quantizer {
 
 std::optional<Quantizer> QuantizerOf(const Execution& run) {
   if (const auto* op = run.node.As<QuantizeLinear>()) return Quantizer{*op, run.operands};
+  if (run.node.IsOneOf<Cast, CastLike>()) {
+    const ElementType to = run.results[0].element();
+    if (!IsTiny(to) || !IsFloat(to) || to == ElementType::kF8E8M0) return std::nullopt;
+    return Quantizer{{}, {run.operands[0], Tensor::Scalar(1.0F)}};
+  }
   if (run.node.As<DynamicQuantizeLinear>() == nullptr) return std::nullopt;
   std::vector<Tensor> operands = DynamicQuantizeLinear::StaticOperands(run.operands[0]);
   if (!std::isfinite(operands[1].FloatAt(0))) return std::nullopt;
@@ -86,6 +93,7 @@ bool OpenSaturation(const Trial& trial, const Execution& run, Traced& result) {
     if (run.node.As<DynamicQuantizeLinear>() != nullptr)
       finding.help =
           "its largest value sets the scale: keep masks and outliers out of it, or leave it in float";
+    if (run.node.IsOneOf<Cast, CastLike>()) finding.help = "scale the values into the type's range first";
     return finding;
   });
   const Mask lost = Mask::OfInfinity(loss.ideal);  // The scale is zero.
@@ -112,7 +120,8 @@ std::optional<std::vector<Tensor>> QuantizedShadows(const Execution& run,
   std::vector<Tensor> results = run.results;
   if (run.node.As<DequantizeLinear>() != nullptr) {
     results[0] = DequantizeShadow(run, shadows[0]);
-  } else if (std::optional<Quantizer> quantizer = QuantizerOf(run)) {
+  } else if (std::optional<Quantizer> quantizer = QuantizerOf(run);
+             quantizer && IsInteger(results[0].element())) {
     results[0] = QuantizeShadow(run, *std::move(quantizer), shadows[0]);
   } else {
     return std::nullopt;

@@ -5,6 +5,7 @@
 
 #include "kernels/reduce.h"
 #include "sanitize/mask.h"
+#include "tensor/tiny.h"
 
 namespace tensorsan {
 namespace {
@@ -36,7 +37,9 @@ bool HoldsNan(const Tensor& tensor) {
     case ElementType::kBF16:
       return AnyHalfAbove(tensor, 0x7f80);
     default:
-      return false;
+      return IsFloat(tensor.element()) && std::ranges::any_of(tensor.bytes(), [&](char byte) {
+               return std::isnan(DecodeTinyFloat(tensor.element(), byte));
+             });
   }
 }
 

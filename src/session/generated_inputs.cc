@@ -116,11 +116,11 @@ Tensor Generate(const Value& input, std::mt19937_64& random) {
     return MakeStrings(shape, texts);
   }
   if (IsFloat(element)) {
-    // Exact in every float type, and neither 0 nor 1, where logarithms and divisions go wrong.
+    // Exact in floats of 16 bits or more, and neither 0 nor 1, where logarithms and divisions go wrong.
     return Drawn(element, shape, [&] { return static_cast<double>(1 + random() % 255) / 256; });
   }
   const std::optional<int64_t> limit = IsInteger(element) ? IndexSearch(input).Limit() : std::nullopt;
-  const bool pixels = IsInteger(element) && ByteWidth(element) == 1 && shape.size() >= 3;
+  const bool pixels = IsInteger(element) && BitWidth(element) == 8 && shape.size() >= 3;
   if (!limit && !pixels) return Tensor::Filled(element, shape, 1);
   const auto capacity = static_cast<int64_t>(std::min(LargestFinite(element), 0x1p62)) + 1;
   const int64_t end = std::clamp<int64_t>(limit.value_or(capacity), 1, capacity);

@@ -78,7 +78,7 @@ InputRange Implied(const Model& model, size_t input, const Samples& samples) {
     return seen.binary && seen.span.high == 1 ? range({0, 1}, Source::kMask)
                                               : range(seen.span, Source::kSamples);
   if (limit) return range({0, 0}, Source::kAssumed);
-  const bool pixels = ByteWidth(element) == 1 && seen.rank >= 3;
+  const bool pixels = BitWidth(element) == 8 && seen.rank >= 3;
   return pixels ? range(Interval::OfType(element), Source::kAssumed) : range({0, 1}, Source::kMask);
 }
 

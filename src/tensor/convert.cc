@@ -72,7 +72,7 @@ void WithStorageType(ElementType type, Visit visit) {
     case kU32: return visit(uint32_t{});
     case kU64: return visit(uint64_t{});
     case kString: Fail(ErrorKind::kUnsupported, "converting between strings and numbers is not supported");
-    case kUnknown: Expect(false, "an absent tensor is converted");
+    default: Expect(false, "an absent tensor is converted");
   }
   // clang-format on
 }
@@ -82,17 +82,48 @@ void ConvertAll(const From* from, To* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] = ConvertOne<To>(from[i]);
 }
 
+template <typename Wide>
+void DecodeTiny(ElementType type, const uint8_t* from, Wide* to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    to[i] = IsFloat(type) ? ConvertOne<Wide>(DecodeTinyFloat(type, from[i]))
+                          : static_cast<Wide>(DecodeTinyInteger(type, from[i]));
+  }
+}
+
+template <typename Wide>
+void EncodeTiny(ElementType type, const Wide* from, uint8_t* to, int64_t count, TinyRounding rounding) {
+  for (int64_t i = 0; i < count; ++i) {
+    if (IsFloat(type)) {
+      to[i] = EncodeTinyFloat(type, static_cast<double>(from[i]), rounding);
+      continue;
+    }
+    const auto integer = ConvertOne<int64_t>(from[i]);
+    to[i] = EncodeTinyInteger(type, integer);
+    // ONNX leaves a float beyond the range undefined, and its reference gives zero.
+    if (std::is_floating_point_v<Wide> && DecodeTinyInteger(type, to[i]) != integer) to[i] = 0;
+  }
+}
+
 // Going through one wide type that loses nothing needs two loops per type, not one per pair.
 template <typename Wide>
-void ConvertThrough(ElementType from_type, const void* from, ElementType to_type, void* to, int64_t count) {
+void ConvertThrough(ElementType from_type, const void* from, ElementType to_type, void* to, int64_t count,
+                    TinyRounding rounding = {.saturate = false}) {
   std::array<Wide, 256> block;
   for (int64_t done = 0; done < count; done += std::ssize(block)) {
     const int64_t length = std::min(std::ssize(block), count - done);
-    WithStorageType(from_type, [&]<typename T>(T) {
-      ConvertAll(static_cast<const T*>(from) + done, block.data(), length);
-    });
-    WithStorageType(to_type,
-                    [&]<typename T>(T) { ConvertAll(block.data(), static_cast<T*>(to) + done, length); });
+    if (IsTiny(from_type)) {
+      DecodeTiny(from_type, static_cast<const uint8_t*>(from) + done, block.data(), length);
+    } else {
+      WithStorageType(from_type, [&]<typename T>(T) {
+        ConvertAll(static_cast<const T*>(from) + done, block.data(), length);
+      });
+    }
+    if (IsTiny(to_type)) {
+      EncodeTiny(to_type, block.data(), static_cast<uint8_t*>(to) + done, length, rounding);
+    } else {
+      WithStorageType(to_type,
+                      [&]<typename T>(T) { ConvertAll(block.data(), static_cast<T*>(to) + done, length); });
+    }
   }
 }
 
@@ -121,6 +152,13 @@ Tensor Convert(const Tensor& tensor, ElementType element) {
 void ConvertInto(const Tensor& from, Tensor& to) {
   Expect(from.size() == to.size(), "a conversion changes the number of elements");
   ConvertElements(from.element(), from.data(), to.element(), to.mutable_data(), from.size());
+}
+
+void ConvertInto(const Tensor& from, Tensor& to, TinyRounding rounding) {
+  if (!IsTiny(to.element()) || !IsFloat(to.element()) || from.element() == to.element())
+    return ConvertInto(from, to);
+  Expect(from.size() == to.size(), "a conversion changes the number of elements");
+  ConvertThrough<double>(from.element(), from.data(), to.element(), to.mutable_data(), from.size(), rounding);
 }
 
 }  // namespace tensorsan

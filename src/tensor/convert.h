@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "tensor/tensor.h"
+#include "tensor/tiny.h"
 
 namespace tensorsan {
 
@@ -16,5 +17,6 @@ Tensor Convert(const Tensor& tensor, ElementType element);
 
 // `to` must have as many elements as `from`.
 void ConvertInto(const Tensor& from, Tensor& to);
+void ConvertInto(const Tensor& from, Tensor& to, TinyRounding rounding);
 
 }  // namespace tensorsan

@@ -18,10 +18,11 @@ struct Row {
   int bytes = 0;
   Family family = Family::kOther;
   double largest = 0;
+  int bits = 8 * bytes;
 };
 
 constexpr auto kRows = [] {
-  std::array<Row, 17> rows;
+  std::array<Row, 29> rows;
   const auto set = [&](ElementType type, const Row& row) { rows[static_cast<size_t>(type)] = row; };
   using enum ElementType;
   set(kUnknown, {"unknown", "unknown"});
@@ -39,6 +40,18 @@ constexpr auto kRows = [] {
   set(kU16, {"u16", "uint16", 2, Family::kUnsigned, UINT16_MAX});
   set(kU32, {"u32", "uint32", 4, Family::kUnsigned, UINT32_MAX});
   set(kU64, {"u64", "uint64", 8, Family::kUnsigned, 0x1p64});
+  set(kF8E4M3FN, {"f8e4m3fn", "float8e4m3fn", 1, Family::kFloat, 448});
+  set(kF8E4M3FNUZ, {"f8e4m3fnuz", "float8e4m3fnuz", 1, Family::kFloat, 240});
+  set(kF8E5M2, {"f8e5m2", "float8e5m2", 1, Family::kFloat, 57344});
+  set(kF8E5M2FNUZ, {"f8e5m2fnuz", "float8e5m2fnuz", 1, Family::kFloat, 57344});
+  set(kF8E8M0, {"f8e8m0", "float8e8m0", 1, Family::kFloat, 0x1p127});
+  set(kF6E2M3, {"f6e2m3", "float6e2m3", 1, Family::kFloat, 7.5, 6});
+  set(kF6E3M2, {"f6e3m2", "float6e3m2", 1, Family::kFloat, 28, 6});
+  set(kF4E2M1, {"f4e2m1", "float4e2m1", 1, Family::kFloat, 6, 4});
+  set(kI4, {"i4", "int4", 1, Family::kSigned, 7, 4});
+  set(kI2, {"i2", "int2", 1, Family::kSigned, 1, 2});
+  set(kU4, {"u4", "uint4", 1, Family::kUnsigned, 15, 4});
+  set(kU2, {"u2", "uint2", 1, Family::kUnsigned, 3, 2});
   return rows;
 }();
 
@@ -66,6 +79,7 @@ uint16_t RoundToNarrow(double value, int mantissa_bits) {
 std::string_view Name(ElementType type) { return RowOf(type).name; }
 std::string_view LongName(ElementType type) { return RowOf(type).long_name; }
 int ByteWidth(ElementType type) { return RowOf(type).bytes; }
+int BitWidth(ElementType type) { return RowOf(type).bits; }
 bool IsFloat(ElementType type) { return RowOf(type).family == Family::kFloat; }
 bool IsSignedInteger(ElementType type) { return RowOf(type).family == Family::kSigned; }
 bool IsUnsignedInteger(ElementType type) { return RowOf(type).family == Family::kUnsigned; }

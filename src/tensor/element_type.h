@@ -27,6 +27,18 @@ enum class ElementType : uint8_t {
   kU32 = 12,
   kU64 = 13,
   kBF16 = 16,
+  kF8E4M3FN = 17,  // From here on, see tensor/tiny.h.
+  kF8E4M3FNUZ = 18,
+  kF8E5M2 = 19,
+  kF8E5M2FNUZ = 20,
+  kU4 = 21,
+  kI4 = 22,
+  kF4E2M1 = 23,
+  kF8E8M0 = 24,
+  kU2 = 25,
+  kI2 = 26,
+  kF6E2M3 = 27,
+  kF6E3M2 = 28,
 };
 
 std::string_view Name(ElementType type);      // "f32", as in the text IR.
@@ -34,12 +46,16 @@ std::string_view LongName(ElementType type);  // "float32", as users know it.
 std::optional<ElementType> ElementTypeNamed(std::string_view name);
 std::optional<ElementType> ElementTypeNumbered(int64_t number);
 
-int ByteWidth(ElementType type);
+int ByteWidth(ElementType type);  // In memory.
+int BitWidth(ElementType type);
 bool IsFloat(ElementType type);
 bool IsSignedInteger(ElementType type);
 bool IsUnsignedInteger(ElementType type);
 inline bool IsInteger(ElementType type) { return IsSignedInteger(type) || IsUnsignedInteger(type); }
 double LargestFinite(ElementType type);
+
+// Such elements can be moved, cast and dequantised, but take no arithmetic.
+inline bool IsTiny(ElementType type) { return type >= ElementType::kF8E4M3FN; }
 
 // Both round to nearest even, keep subnormals, and raise the overflow flag as hardware would.
 struct Float16 {

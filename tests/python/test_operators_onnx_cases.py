@@ -12,11 +12,12 @@ from operator_cases import Case, assert_cases_pass
 
 from tools.operator_table import PAGE, current_page, standard_operators
 
-# Random numbers and text have tests of their own.
+# Random numbers, text and sequences have tests of their own.
 OPERATORS = [
     name
     for name in standard_operators()
     if not name.startswith(("Random", "Bernoulli", "Multinomial", "String", "Regex"))
+    and "Sequence" not in name.replace("ReverseSequence", "")
 ]
 WITHOUT_CASES = {"GlobalLpPool", "MaxRoiPool"}
 

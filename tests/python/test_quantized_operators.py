@@ -278,10 +278,6 @@ def test_initializers_of_four_bits(tensorsan, kind, lowest):
     nested = model([branch], [port("x", [2, 33])], ["z"], weights, opset=21)
     assert_agree(tensorsan.run(nested, feeds), {"z": expected["y"]})
 
-    quantize = node("QuantizeLinear", ["x", "scales", "points"], ["y"], name="narrow")
-    refused = model([quantize], [port("x", [2, 33])], weights=weights, opset=21)
-    assert_refused(tensorsan.raw("run", tensorsan.save(refused)), "'points'", "int4", "'narrow'")
-
 
 def lookup(table, scales, points=None, **attributes):
     weights = [table, weight("scales", scales), *([] if points is None else [points])]

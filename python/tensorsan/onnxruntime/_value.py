@@ -13,13 +13,21 @@ from .. import _core
 from .._types import DTYPE_NAMES, Array, dtype_of
 
 _ELEMENTS = {name: element for element, name in DTYPE_NAMES.items()}
-_SPELLINGS = {"float32": "float", "float64": "double", "object": "string"}
+_SPELLINGS = {
+    "float32": "float",
+    "float64": "double",
+    "object": "string",
+    "float8_e8m0fnu": "float8e8m0",
+    "float6_e2m3fn": "float6e2m3",
+    "float6_e3m2fn": "float6e3m2",
+    "float4_e2m1fn": "float4e2m1",
+}
 _DLPACK_CPU = 1
 
 
 def type_string(element: int) -> str:
     name = DTYPE_NAMES.get(element, "undefined")
-    return f"tensor({_SPELLINGS.get(name, name)})"
+    return f"tensor({_SPELLINGS.get(name, name.replace('_', ''))})"
 
 
 def _element_of(dtype: np.dtype[Any]) -> int:

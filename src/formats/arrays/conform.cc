@@ -49,6 +49,9 @@ std::optional<int64_t> FirstLoss(const Tensor& original, const Tensor& converted
   const std::span<const double> after = wide_after.values<double>();
   const bool may_round = IsFloat(converted.element());
   for (int64_t i = 0; i < original.size(); ++i) {
+    if (std::isfinite(before[i]) && IsTiny(converted.element()) && may_round &&
+        std::abs(before[i]) > LargestFinite(converted.element()))
+      return i;
     if (may_round ? std::isfinite(before[i]) != std::isfinite(after[i]) : before[i] != after[i]) return i;
   }
   return std::nullopt;

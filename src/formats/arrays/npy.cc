@@ -196,7 +196,10 @@ Tensor ReadNpy(const std::shared_ptr<const MappedFile>& file) {
 }
 
 void WriteNpy(const std::string& path, const Tensor& tensor) {
-  Tensor stored = tensor.element() == ElementType::kBF16 ? Convert(tensor, ElementType::kF32) : tensor;
+  using enum ElementType;
+  const ElementType element = tensor.element();
+  const ElementType nearest = IsFloat(element) ? kF32 : IsSignedInteger(element) ? kI8 : kU8;
+  Tensor stored = element == kBF16 || IsTiny(element) ? Convert(tensor, nearest) : tensor;
   if (HoldsStrings(tensor)) stored = CharactersOfStrings(tensor);
   const auto* type = std::ranges::find(kTypeCodes, stored.element(), &TypeCode::element);
   Expect(type != kTypeCodes.end(), "an absent tensor is written");

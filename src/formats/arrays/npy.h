@@ -31,7 +31,7 @@ Tensor ArrangeNpyElements(const NpyHeader& header, Tensor stored);
 
 Tensor ReadNpy(const std::shared_ptr<const MappedFile>& file);
 
-// NumPy has no bfloat16, so that is written as float32. Strings lose any zero bytes at their ends.
+// A type that NumPy lacks is written as float32, int8 or uint8. Strings lose any zero bytes at their ends.
 void WriteNpy(const std::string& path, const Tensor& tensor);
 
 }  // namespace tensorsan

@@ -322,9 +322,33 @@ void Specialize(Draft& draft) {
 
 bool IsComposite(std::string_view op) { return std::ranges::binary_search(kRules, op, {}, &Rule::op); }
 
+Value* BuildFlexAttention(Builder& builder, Draft draft,
+                          FunctionRef<Value*(std::string_view, Value*)> modify) {
+  Require(draft.operands.size() == 3 && draft.result_count == 1,
+          "it takes three inputs and gives one output");
+  Composer c(builder, std::move(draft));
+  for (size_t i = 0; i < 3; ++i) {
+    RequireElement(c.Operand(i)->type, Accepts::kFloats);
+    if (c.Operand(i)->type.shape) RequireRank(c.Operand(i)->type, 4, "each operand");
+  }
+  const ElementType precision = c.Take("softmax_precision", c.Operand(0)->type.element == kF64 ? kF64 : kF32);
+  Value *queries = c.CastTo(c.Operand(0), precision), *keys = c.CastTo(c.Operand(1), precision);
+  ScaleBoth(c, queries, keys);
+  const Attributes rest = c.TakeRest();
+  AttributeVisitor::Reader(rest).RejectLeftovers();
+  Value* scores = c.Make("MatMul", {queries, c.Transpose(RepeatHeads(c, keys, queries), {0, 1, 3, 2})});
+  Value* weights = modify("prob_mod", c.Make("Softmax", {modify("score_mod", scores)}));
+  Value* values = RepeatHeads(c, c.CastTo(c.Operand(2), precision), queries);
+  return c.CastLike(c.Make("MatMul", {weights, values}), c.Operand(0));
+}
+
 Values BuildStandard(Builder& builder, Draft draft, int64_t opset) {
   if (!IsComposite(draft.op)) {
     Specialize(draft);
+    for (Value*& operand : draft.operands) {
+      if ((draft.op == "IsNaN" || draft.op == "IsInf") && operand != nullptr && IsTiny(operand->type.element))
+        operand = Composer(builder).CastTo(operand, kF32);
+    }
     return BuildUpgraded(builder, std::move(draft), opset);
   }
   const Rule& rule = *std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);

@@ -6,6 +6,7 @@
 
 #include "formats/onnx/classical.h"
 #include "ops/registry.h"
+#include "tensor/convert.h"
 
 // The operands' order is that of ONNX Runtime's schemas. An expansion's nodes all keep the origin of the one
 // that they stand for.
@@ -15,10 +16,8 @@ namespace {
 // A draft, and the means to expand it.
 class Expansion {
  public:
-  Expansion(Builder& builder, Draft draft, bool is_widened)
-      : builder_(builder), draft_(std::move(draft)), is_widened_(is_widened) {}
+  Expansion(Builder& builder, Draft draft) : builder_(builder), draft_(std::move(draft)) {}
 
-  bool is_widened() const { return is_widened_; }
   size_t operand_count() const { return draft_.operands.size(); }
   Value* Optional(size_t position) const {
     return position < operand_count() ? draft_.operands[position] : nullptr;
@@ -75,7 +74,6 @@ class Expansion {
  private:
   Builder& builder_;
   Draft draft_;
-  bool is_widened_;
 };
 
 Value* Unchanged(Expansion& node, std::string_view /*core*/) { return node.Unchanged(); }
@@ -194,15 +192,23 @@ Value* GatherBlocks(Expansion& node, std::string_view core) {
   }
   Require(stated_bits == 2 || stated_bits == 4 || stated_bits == 8, "a code must have 2, 4 or 8 bits, not {}",
           stated_bits);
-  Require(node.is_widened() || table.element() == ElementType::kU8,
+  const bool is_unpacked = IsInteger(table.element()) && BitWidth(table.element()) == 4;
+  Require(is_unpacked || table.element() == ElementType::kU8,
           "the table must hold int4, uint4 or uint8, not {}", table.element());
-  const int64_t bits = node.is_widened() ? 8 : stated_bits;
-  const auto rows_of = [&](Value* matrix) { return node.MakeCore(core, {matrix, node.Operand(1)}); };
+  const int64_t bits = is_unpacked ? 8 : stated_bits;
+  const auto rows_of = [&](Value* matrix) {
+    // ONNX has no Gather of 4-bit codes.
+    if (const Tensor& codes = matrix->type.constant; IsTiny(codes.element()) && IsInteger(codes.element())) {
+      matrix = node.MakeConstant(
+          Convert(codes, IsSignedInteger(codes.element()) ? ElementType::kI8 : ElementType::kU8));
+    }
+    return node.MakeCore(core, {matrix, node.Operand(1)});
+  };
   Values operands = {Unpack(node, rows_of(node.Operand(0)), table.shape()[1] * 8 / bits, bits),
                      rows_of(node.Operand(2))};
   if (Value* zero_points = node.Optional(3)) {
     operands.push_back(Unpack(node, rows_of(zero_points), scales.shape()[1], bits));
-  } else if (!node.is_widened()) {
+  } else if (!is_unpacked) {
     operands.push_back(
         rows_of(node.MakeConstant(Tensor::Filled(ElementType::kU8, scales.shape(), 1 << (bits - 1)))));
   }
@@ -248,12 +254,12 @@ bool IsContrib(const OperatorId& op) {
   return op.domain == kContribDomain && std::ranges::binary_search(kRules, op.name, {}, &Rule::op);
 }
 
-Values BuildContrib(Builder& builder, Draft draft, bool is_widened) {
+Values BuildContrib(Builder& builder, Draft draft) {
   const Rule& rule = *std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);
   Require(draft.operands.size() <= rule.most_operands, "it has {} inputs, but takes at most {}",
           draft.operands.size(), rule.most_operands);
   Require(draft.result_count == 1, "it has {} outputs, but gives one", draft.result_count);
-  Expansion node(builder, std::move(draft), is_widened);
+  Expansion node(builder, std::move(draft));
   return {rule.expand(node, rule.core)};
 }
 

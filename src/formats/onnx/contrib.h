@@ -15,8 +15,7 @@ std::string_view DomainOf(std::string_view op);
 
 bool IsContrib(const OperatorId& op);
 
-// Makes nodes that mean what a draft that passes IsContrib means, and returns its results. `is_widened`
-// tells that its first operand is int4 or uint4 in the file.
-Values BuildContrib(Builder& builder, Draft draft, bool is_widened);
+// Makes nodes that mean what a draft that passes IsContrib means, and returns its results.
+Values BuildContrib(Builder& builder, Draft draft);
 
 }  // namespace tensorsan::onnx

@@ -33,6 +33,7 @@ Spelled SpellIn(const Node& node, int64_t opset) {
     Drop(spelled, "noop_with_empty_axes");
   }
   if (op == "Split" && opset < 18) Drop(spelled, "num_outputs");
+  if (op == "QuantizeLinear" && opset < 19) Drop(spelled, "saturate");
   if (op == "BitCast") Drop(spelled, "from");
   if (op == "CastToString") spelled.attributes = {{"to", static_cast<int64_t>(ElementType::kString)}};
   if (op == "RoiAlign" && opset < 16) Drop(spelled, "coordinate_transformation_mode");

@@ -15,8 +15,6 @@
 #include "formats/unique_names.h"
 #include "ir/builder.h"
 #include "ops/control_flow.h"
-#include "ops/indexing.h"
-#include "ops/quantization.h"
 #include "ops/random.h"
 #include "tensor/strings.h"
 
@@ -40,6 +38,10 @@ struct Place {
 
   Site site() const { return {&scope, call, opset}; }
   void Define(std::string_view name, Value* value) const { scope.Define(name, {value, &region}); }
+  void Define(std::string_view name, const Item& item) const {
+    scope.Define(
+        name, {item.tensor, &region, item.sequence ? std::make_shared<Sequence>(*item.sequence) : nullptr});
+  }
 };
 
 // Nested steps stay outside `step`, so that an error names only the innermost node.
@@ -51,29 +53,31 @@ void AtNode(const NodeProto& node, FunctionRef<void()> step) {
   }
 }
 
-Values FindOperands(const NodeProto& node, const Place& place) {
-  Values operands;
+Items FindOperands(const NodeProto& node, const Place& place) {
+  Items operands;
+  operands.reserve(node.inputs.size());
   for (const std::string_view name : node.inputs) {
     const Binding* binding = name.empty() ? nullptr : place.scope.Find(name);
     if (binding == nullptr && !name.empty()) {
       Fail(ErrorKind::kInvalid,
            "it reads {}, which is undefined: no node, input or initializer has that name", Quoted(name));
     }
-    operands.push_back(binding != nullptr ? place.region.Reach(*binding) : nullptr);
+    operands.push_back(binding != nullptr ? place.region.ReachItem(*binding) : Item());
   }
-  while (!operands.empty() && operands.back() == nullptr) operands.pop_back();
+  while (!operands.empty() && operands.back().tensor == nullptr && !operands.back().sequence)
+    operands.pop_back();
   return operands;
 }
 
-Values FindOutputs(const GraphProto& graph, const Place& place) {
-  Values outputs;
+Items FindOutputs(const GraphProto& graph, const Place& place) {
+  Items outputs;
   for (const ValueInfoProto& output : graph.outputs) {
     const Binding* binding = place.scope.Find(output.name);
-    if (binding == nullptr || binding->value == nullptr) {
+    if (binding == nullptr || (binding->value == nullptr && binding->sequence == nullptr)) {
       Fail(ErrorKind::kInvalid, "the output {} is undefined: no node, input or initializer has that name",
            Quoted(output.name));
     }
-    outputs.push_back(place.region.Reach(*binding));
+    outputs.push_back(place.region.ReachItem(*binding));
   }
   return outputs;
 }
@@ -144,24 +148,12 @@ size_t CopiedBytes(const NodeProto& node, const BoundAttributes& attributes, con
   return bytes + node.attributes.size();
 }
 
-// To anything else, such as a quantiser's range, 8 bits would mean something other than 4.
-void RequireOnlyDequantized(const Value& value, const std::string& weight) {
-  for (const auto& [user, operand] : value.uses()) {
-    if (user->As<DequantizeLinear>() != nullptr && operand != 1) continue;
-    if (user->As<Gather>() != nullptr && operand == 0 && value.ProducerIf<Gather>() == nullptr) {
-      RequireOnlyDequantized(*user->result(), weight);
-      continue;
-    }
-    size_t region = user->regions().size();
-    while (region > 0 && operand < user->FirstCapture(region - 1)) --region;
-    if (region == 0) {
-      throw Error(ErrorKind::kUnsupported,
-                  Format("weight {}: int4 and uint4 are supported only for DequantizeLinear, not for {}",
-                         Quoted(weight), user->op() ? Describe(*user) : "an output"),
-                  "quantise activations to 8 bits or more");
-    }
-    RequireOnlyDequantized(*user->region(region - 1).captures()[operand - user->FirstCapture(region - 1)],
-                           weight);
+// Where a node reads a wider copy instead, the original would only take up memory.
+void EraseUnusedTinyWeights(Graph& graph) {
+  for (Node* node : graph.nodes()) {
+    if (node->As<Constant>() != nullptr && IsTiny(node->result()->type.element) &&
+        node->result()->uses().empty())
+      graph.Erase(node);
   }
 }
 
@@ -191,8 +183,8 @@ class Importer {
       if (scope.Find(initializer.name) == nullptr) ImportWeight(initializer, place);
     }
     ImportNodes(main, place);
-    model.graph->SetOutputs(FindOutputs(main, place));
-    for (const Value* weight : widened_) RequireOnlyDequantized(*weight, weight->name);
+    model.graph->SetOutputs(OnlyTensors(FindOutputs(main, place), "output"));
+    EraseUnusedTinyWeights(*model.graph);
     for (const ValueInfoProto& output : main.outputs) {
       const ElementType element = ElementTypeNumbered(output.element).value_or(ElementType::kUnknown);
       model.outputs.push_back({std::string(output.name), {element, output.shape}});
@@ -218,33 +210,19 @@ class Importer {
     return tensor;
   }
 
-  Tensor ReadWeight(const TensorRef& weight, bool widens = false) {
+  Tensor ReadWeight(const TensorRef& weight) {
     try {
-      if (widens) {
-        Tensor& tensor = decoded_[weight.message.data()];
-        return tensor ? tensor : tensor = tensors_.ReadWidened(weight.message);
-      }
       return ReadTensor(weight.message, weight.sparse);
     } catch (const Error& error) {
       throw error.Within(Format("weight {}", Quoted(weight.name)));
     }
   }
 
-  // By its elements, which a subgraph's capture shares.
-  bool IsWidened(const Value* value) const {
-    return value != nullptr && value->type.constant &&
-           std::ranges::any_of(widened_, [&](const Value* weight) {
-             return weight->type.constant.stored_data() == value->type.constant.stored_data();
-           });
-  }
-
   void ImportWeight(const TensorRef& weight, const Place& place) {
     Charge(place, sizeof(Node) + sizeof(Value) + 2 * weight.name.size());
     const Origin origin{.kind = Origin::Kind::kWeight, .name = std::string(weight.name)};
-    const bool widens = !weight.sparse && HasFourBits(weight.message);
-    Value* value = Builder(place.region.graph(), {std::make_shared<Origin>(origin)})
-                       .MakeConstant(ReadWeight(weight, widens));
-    if (widens) widened_.push_back(value);
+    Value* value =
+        Builder(place.region.graph(), {std::make_shared<Origin>(origin)}).MakeConstant(ReadWeight(weight));
     value->name = weight.name;
     place.Define(weight.name, value);
   }
@@ -276,7 +254,7 @@ class Importer {
       if (origin.source.empty()) origin.source = place.call->source;
       if (origin.scope.empty()) origin.scope = place.call->scope;
     }
-    Values operands;
+    Items operands;
     BoundAttributes attributes;
     AtNode(node, [&] {
       operands = FindOperands(node, place);
@@ -285,25 +263,58 @@ class Importer {
     Charge(place, CopiedBytes(node, attributes, origin));
 
     const size_t first_new_value = place.region.graph().value_id_limit();
-    Values results;
+    Items results;
     if (const auto function = functions_.find(node.op); function != functions_.end()) {
       results = Inline(node, *function->second, origin, operands, attributes, place);
     } else {
-      Builder builder(place.region.graph(), {std::make_shared<Origin>(std::move(origin))});
-      if (node.op.name == "If" || node.op.name == "Loop") {
-        results = BuildControlFlow(node, builder, std::move(operands), attributes, place);
-      } else if (node.op.name == "Scan") {
-        results = BuildScan(node, builder, std::move(operands), attributes, place);
-      } else {
-        AtNode(node, [&] { results = BuildPlain(node, builder, std::move(operands), attributes, place); });
-      }
+      results =
+          Build(node, {std::make_shared<Origin>(std::move(origin))}, std::move(operands), attributes, place);
     }
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       // A function may hand back one of its inputs, which keeps its name.
-      if (results[i]->id() >= first_new_value) results[i]->name = node.outputs[i];
+      if (Value* tensor = results[i].tensor; tensor != nullptr && tensor->id() >= first_new_value)
+        tensor->name = node.outputs[i];
       place.Define(node.outputs[i], results[i]);
     }
+  }
+
+  Items Build(const NodeProto& node, const Provenance& origins, Items items,
+              const BoundAttributes& attributes, const Place& place) {
+    // One node may spell out a whole list.
+    for (const Item& item : items) {
+      if (item.sequence) CheckNodeCount(node_count_ += std::ssize(item.sequence->values));
+    }
+    if (node.op.name == "If") return BuildIf(node, origins, items, attributes, place);
+    if (node.op.name == "Loop") return BuildLoop(node, origins, std::move(items), attributes, place);
+    if (node.op.name == "Identity" && items.size() == 1 && node.outputs.size() == 1 && items[0].sequence)
+      return items;
+    Builder builder(place.region.graph(), origins);
+    Values operands;
+    if (!IsSequenceOp(node.op)) AtNode(node, [&] { operands = OnlyTensors(items, "input"); });
+    if (node.op.name == "Scan")
+      return AsItems(BuildScan(node, builder, std::move(operands), attributes, place));
+    AtNode(node, [&] {
+      if (IsSequenceOp(node.op)) {
+        items = {BuildSequenceOp(builder, DraftOf(node, {}, attributes), items)};
+      } else if (IsFlexAttention(node.op)) {
+        items = {{BuildFlex(node, builder, std::move(operands), attributes, place)}};
+      } else {
+        items = AsItems(BuildPlain(node, builder, std::move(operands), attributes, place));
+      }
+    });
+    return items;
+  }
+
+  // Without the attributes named in `subgraphs`.
+  Draft DraftOf(const NodeProto& node, Values operands, const BoundAttributes& attributes,
+                std::initializer_list<std::string_view> subgraphs = {}) {
+    Draft draft{node.op.name, {}, std::move(operands), node.outputs.size()};
+    for (const BoundAttribute& attribute : attributes) {
+      if (std::ranges::count(subgraphs, attribute.name) == 0)
+        draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
+    }
+    return draft;
   }
 
   AttributeValue ValueOf(const NodeProto& node, const BoundAttribute& attribute) {
@@ -337,15 +348,10 @@ class Importer {
       throw Error(ErrorKind::kInvalid, "the model's opset import for the default domain is missing",
                   "the file may be cut short: download or export it again");
     }
-    Draft draft{node.op.name, {}, std::move(operands), ResultCount(node)};
-    for (const BoundAttribute& attribute : attributes) {
-      draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
-    }
+    Draft draft = DraftOf(node, std::move(operands), attributes);
+    draft.result_count = ResultCount(node);
     if (foreign != nullptr) return BuildForeign(*foreign, builder, std::move(draft), node.outputs);
-    if (IsContrib(node.op)) {
-      const bool is_widened = !draft.operands.empty() && IsWidened(draft.operands[0]);
-      return BuildContrib(builder, std::move(draft), is_widened);
-    }
+    if (IsContrib(node.op)) return BuildContrib(builder, std::move(draft));
     if (draft.op == "Constant") draft.attributes = {{"value", ConstantValue(draft.attributes)}};
     if (const OpDefinition* definition = FindOp(draft.op); definition != nullptr && definition->info->draws) {
       const std::string name =
@@ -355,38 +361,79 @@ class Importer {
     return BuildStandard(builder, std::move(draft), *place.opset);
   }
 
-  Values BuildControlFlow(const NodeProto& node, Builder& builder, Values operands,
-                          const BoundAttributes& attributes, const Place& place) {
-    const bool is_loop = node.op.name == "Loop";
-    BoundAttributes subgraphs;
-    std::vector<TensorType> argument_types;
+  Items BuildIf(const NodeProto& node, const Provenance& origins, const Items& items,
+                const BoundAttributes& attributes, const Place& place) {
+    BoundAttributes branches;
+    Values operands;
     AtNode(node, [&] {
-      if (is_loop) {
-        subgraphs = {FindSubgraph(attributes, "body")};
-        operands.resize(std::max<size_t>(operands.size(), 2));
-        argument_types = {TensorType::Of(ElementType::kI64, {}), TensorType::Of(ElementType::kBool, {})};
-        for (size_t i = 2; i < operands.size(); ++i) {
-          Require(operands[i] != nullptr, "a carried value may not be omitted");
-          argument_types.push_back({operands[i]->type.element});  // A trip may change its shape.
-        }
-      } else {
-        subgraphs = {FindSubgraph(attributes, "then_branch"), FindSubgraph(attributes, "else_branch")};
-        Require(operands.size() == 1, "it takes one input, not {}", operands.size());
-      }
-      Require(attributes.size() == subgraphs.size(), "it takes no attributes but its subgraphs");
+      branches = {FindSubgraph(attributes, "then_branch"), FindSubgraph(attributes, "else_branch")};
+      operands = OnlyTensors(items, "input");
+      Require(operands.size() == 1, "it takes one input, not {}", operands.size());
+      Require(attributes.size() == 2, "it takes no attributes but its subgraphs");
     });
     Regions regions;
-    for (const BoundAttribute& subgraph : subgraphs) {
+    Items results;
+    for (const BoundAttribute& branch : branches) {
       Region region(*regions.emplace_back(std::make_unique<Graph>()), &place.region);
-      ImportSubgraph(node, subgraph, argument_types, region, place.depth.InSubgraph());
+      const Items outputs = ImportSubgraph(node, branch, {}, region, place.depth.InSubgraph());
+      AtNode(node, [&] {
+        Require(outputs.size() == node.outputs.size(), "a subgraph gives {} outputs, not {}", outputs.size(),
+                node.outputs.size());
+        if (regions.size() == 1) results = outputs;
+        MergeInto(results, outputs);
+        region.graph().SetOutputs(ValuesOf(Builder(region.graph(), origins), outputs));
+      });
       operands.insert(operands.end(), region.captured().begin(), region.captured().end());
     }
-    Values results;
     AtNode(node, [&] {
-      results =
-          builder
-              .MakeNode(is_loop ? Op(Loop()) : Op(If()), operands, node.outputs.size(), std::move(regions))
-              ->results();
+      const size_t count = regions[0]->outputs().size();
+      Builder builder(place.region.graph(), origins);
+      results = Regrouped(results, builder.MakeNode(If(), operands, count, std::move(regions))->results());
+    });
+    return results;
+  }
+
+  Items BuildLoop(const NodeProto& node, const Provenance& origins, Items items,
+                  const BoundAttributes& attributes, const Place& place) {
+    Builder builder(place.region.graph(), origins);
+    const BoundAttribute* subgraph = nullptr;
+    Values operands;
+    const Depth depth = place.depth.InSubgraph();
+    items.resize(std::max<size_t>(items.size(), 2));
+    AtNode(node, [&] {
+      subgraph = &FindSubgraph(attributes, "body");
+      Require(attributes.size() == 1, "it takes no attributes but its subgraphs");
+      OnlyTensors(std::span(items).first(2), "input");
+      operands = ValuesOf(builder, items);
+      Require(std::find(operands.begin() + 2, operands.end(), nullptr) == operands.end(),
+              "a carried value may not be omitted");
+    });
+    Regions regions;
+    Graph& body = *regions.emplace_back(std::make_unique<Graph>());
+    body.AddArgument({}, TensorType::Of(ElementType::kI64, {}));
+    body.AddArgument({}, TensorType::Of(ElementType::kBool, {}));
+    // A trip may change a shape.
+    for (const Value* initial : std::span(operands).subspan(2)) body.AddArgument({}, {initial->type.element});
+    Items arguments = Regrouped(items, body.arguments());
+    for (Item& argument : arguments) {
+      if (argument.sequence) argument.sequence->ranks.Add({.open_loop = depth.subgraphs});
+    }
+    Region region(body, &place.region);
+    Items results = ImportSubgraph(node, *subgraph, arguments, region, depth);
+    AtNode(node, [&] {
+      const size_t carried = items.size() - 2;
+      Require(results.size() == node.outputs.size() + 1, "a subgraph gives {} outputs, not {}",
+              results.size(), node.outputs.size() + 1);
+      Require(node.outputs.size() >= carried, "it has fewer results than carried values");
+      OnlyTensors(std::span(results).first(1), "output");
+      OnlyTensors(std::span(results).subspan(1 + carried), "stacked output");
+      body.SetOutputs(ValuesOf(Builder(body, origins), results));
+      results.erase(results.begin());
+      MergeInto(std::span(results).first(carried), std::span(items).subspan(2));
+      CloseLoop(results, depth.subgraphs);
+      operands.insert(operands.end(), region.captured().begin(), region.captured().end());
+      const size_t count = body.outputs().size() - 1;
+      results = Regrouped(results, builder.MakeNode(Loop(), operands, count, std::move(regions))->results());
     });
     return results;
   }
@@ -395,31 +442,48 @@ class Importer {
                    const BoundAttributes& attributes, const Place& place) {
     const BoundAttribute* subgraph = nullptr;
     std::optional<Scan> scan;
-    std::vector<TensorType> argument_types;
+    Graph body;
     AtNode(node, [&] {
       subgraph = &FindSubgraph(attributes, "body");
-      Draft draft{node.op.name, {}, std::move(operands), node.outputs.size()};
-      for (const BoundAttribute& attribute : attributes) {
-        if (&attribute != subgraph)
-          draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
-      }
-      argument_types = scan.emplace(draft, place.opset.value_or(kNewestOpset)).ArgumentTypes();
+      scan.emplace(DraftOf(node, std::move(operands), attributes, {"body"}),
+                   place.opset.value_or(kNewestOpset));
+      for (const TensorType& type : scan->ArgumentTypes()) body.AddArgument({}, type);
     });
-    Graph body;
     Region region(body, &place.region);
-    const size_t widened = widened_.size();
-    ImportSubgraph(node, *subgraph, argument_types, region, place.depth.InSubgraph());
-    // The loop gets a copy of the body, which dies here.
-    for (const Value* weight : std::span(widened_).subspan(widened))
-      RequireOnlyDequantized(*weight, weight->name);
-    widened_.resize(widened);
+    const Items outputs =
+        ImportSubgraph(node, *subgraph, AsItems(body.arguments()), region, place.depth.InSubgraph());
     Values results;
-    AtNode(node, [&] { results = scan->Build(builder, body, region.captured()); });
+    AtNode(node, [&] {
+      body.SetOutputs(OnlyTensors(outputs, "output"));
+      results = scan->Build(builder, body, region.captured());
+    });
     return results;
   }
 
-  void ImportSubgraph(const NodeProto& owner, const BoundAttribute& subgraph,
-                      const std::vector<TensorType>& argument_types, Region& region, Depth depth) {
+  Value* BuildFlex(const NodeProto& node, Builder& builder, Values operands,
+                   const BoundAttributes& attributes, const Place& place) {
+    // Each subgraph runs once, so its nodes join the graph around it.
+    const auto modify = [&](std::string_view name, Value* value) {
+      if (std::ranges::count(attributes, name, &BoundAttribute::name) == 0) return value;
+      const BoundAttribute& subgraph = FindSubgraph(attributes, name);
+      const GraphProto& graph = *subgraph.proto->graph;
+      Require(graph.inputs.size() == 1 && graph.outputs.size() == 1,
+              "its subgraph '{}' must have one input and one output", name);
+      Scope scope(graph, subgraph.site.scope);
+      const Place inside{place.region, scope, subgraph.site.call, subgraph.site.opset,
+                         place.depth.InSubgraph()};
+      for (const TensorRef& initializer : graph.initializers) ImportWeight(initializer, inside);
+      inside.Define(graph.inputs[0].name, value);
+      ImportNodes(graph, inside);
+      return OnlyTensors(FindOutputs(graph, inside), "output")[0];
+    };
+    return BuildFlexAttention(
+        builder, DraftOf(node, std::move(operands), attributes, {"score_mod", "prob_mod"}), modify);
+  }
+
+  // `arguments` are those of the region's graph. Returns the outputs, which the caller sets.
+  Items ImportSubgraph(const NodeProto& owner, const BoundAttribute& subgraph, const Items& arguments,
+                       Region& region, Depth depth) {
     const GraphProto& graph = *subgraph.proto->graph;
     Scope scope(graph, subgraph.site.scope);
     const Place place{region, scope, subgraph.site.call, subgraph.site.opset, depth};
@@ -428,22 +492,25 @@ class Importer {
     // Inputs beyond those that the operator passes are allowed if they have initializers.
     const auto initializers = InputInitializers(graph);
     size_t count = graph.inputs.size();
-    while (count > argument_types.size() && initializers.at(graph.inputs[count - 1].name) != nullptr) --count;
+    while (count > arguments.size() && initializers.at(graph.inputs[count - 1].name) != nullptr) --count;
     AtNode(owner, [&] {
-      Require(count == argument_types.size(), "its subgraph '{}' takes {}, and must take {}", subgraph.name,
-              Counted(count, "input"), argument_types.size());
+      Require(count == arguments.size(), "its subgraph '{}' takes {}, and must take {}", subgraph.name,
+              Counted(count, "input"), arguments.size());
     });
     for (size_t i = 0; i < count; ++i) {
       const std::string_view name = graph.inputs[i].name;
       Charge(place, sizeof(Value) + name.size());
-      place.Define(name, region.graph().AddArgument(std::string(name), argument_types[i]));
+      if (arguments[i].tensor != nullptr) arguments[i].tensor->name = name;
+      place.Define(name, arguments[i]);
     }
     ImportNodes(graph, place);
-    AtNode(owner, [&] { region.graph().SetOutputs(FindOutputs(graph, place)); });
+    Items outputs;
+    AtNode(owner, [&] { outputs = FindOutputs(graph, place); });
+    return outputs;
   }
 
-  Values Inline(const NodeProto& node, const FunctionProto& function, const Origin& origin,
-                const Values& operands, const BoundAttributes& attributes, const Place& caller) {
+  Items Inline(const NodeProto& node, const FunctionProto& function, const Origin& origin,
+               const Items& operands, const BoundAttributes& attributes, const Place& caller) {
     const GraphProto& body = function.body;
     AtNode(node, [&] {
       Require(operands.size() <= body.inputs.size() && node.outputs.size() <= body.outputs.size(),
@@ -461,10 +528,10 @@ class Importer {
       call.attributes.emplace(fallback.name, BoundAttribute{fallback.name, &fallback, place.site()});
     }
     for (size_t i = 0; i < body.inputs.size(); ++i) {
-      place.Define(body.inputs[i].name, i < operands.size() ? operands[i] : nullptr);
+      place.Define(body.inputs[i].name, i < operands.size() ? operands[i] : Item());
     }
     ImportNodes(body, place);
-    Values results;
+    Items results;
     AtNode(node, [&] { results = FindOutputs(body, place); });
     return results;
   }
@@ -474,7 +541,6 @@ class Importer {
   TensorReader& tensors_;
   std::unordered_map<const char*, Tensor> decoded_;
   std::unordered_map<const GraphProto*, std::vector<Location>> locations_;
-  Values widened_;
   UniqueNames stream_names_;
   int64_t node_count_ = 0;
   size_t inlined_bytes_ = 0;

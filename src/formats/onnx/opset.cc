@@ -83,6 +83,8 @@ bool OnlyInfers(const Node& node) { return !node.As<BatchNormalization>()->train
 
 using enum ElementType;
 
+constexpr Test kTouchesFloat8 = Touches<kF8E4M3FN, kF8E4M3FNUZ, kF8E5M2, kF8E5M2FNUZ>;
+
 constexpr auto kNeeds = std::to_array<Need>({
     {11, "DynamicQuantizeLinear"},
     {12, "Celu Einsum GreaterOrEqual LessOrEqual"},
@@ -183,13 +185,33 @@ constexpr auto kNeeds = std::to_array<Need>({
     {24, "TopK", "", Touches<kBF16>},
     {27, "Range", "", Touches<kBF16>},
     {28, "Celu Compress Einsum OneHot ReverseSequence", "", Touches<kBF16>},
+
+    {19, "CastLike", "saturate"},
+    {24, "CastLike", "round_mode"},
+    {20, "ConstantOfShape", "", kTouchesFloat8},
+    {21, "Flatten Pad Squeeze Transpose Unsqueeze", "", kTouchesFloat8},
 });
 
 bool Lists(std::string_view words, std::string_view word) {
   return words.find(word) != std::string_view::npos && std::ranges::count(SplitAt(words, ' '), word) > 0;
 }
 
+int64_t FirstOpsetWith(const Value* value) {
+  // clang-format off
+  switch (value != nullptr ? value->type.element : kUnknown) {
+    case kF8E4M3FN: case kF8E4M3FNUZ: case kF8E5M2: case kF8E5M2FNUZ: return 19;
+    case kU4: case kI4: return 21;
+    case kF4E2M1: return 23;
+    case kF8E8M0: return 24;
+    case kU2: case kI2: return 25;
+    case kF6E2M3: case kF6E3M2: return 28;
+    default: return 0;
+  }
+  // clang-format on
+}
+
 int64_t LowestOpset(const Node& node, int64_t opset, bool keeps_own) {
+  for (const Value* result : node.results()) opset = std::max(opset, FirstOpsetWith(result));
   const Attributes attributes = node.op().attributes();
   const auto sets = [&](std::string_view names) {
     return std::ranges::any_of(attributes, [&](const Attribute& given) { return Lists(names, given.name); });
@@ -208,6 +230,7 @@ int64_t LowestOpset(const Node& node, int64_t opset, bool keeps_own) {
 }
 
 int64_t LowestOpset(const Graph& graph, int64_t opset, bool keeps_own) {
+  for (const Value* argument : graph.arguments()) opset = std::max(opset, FirstOpsetWith(argument));
   for (const Node* node : graph.nodes()) {
     opset = LowestOpset(*node, opset, keeps_own);
     for (const auto& region : node->regions()) opset = LowestOpset(*region, opset, keeps_own);

@@ -15,6 +15,13 @@ Value* Region::Reach(const Binding& binding) {
   return capture;
 }
 
+Item Region::ReachItem(const Binding& binding) {
+  if (binding.sequence == nullptr) return {Reach(binding)};
+  Sequence sequence = *binding.sequence;
+  for (Value*& value : sequence.values) value = Reach({value, binding.owner});
+  return {.sequence = std::move(sequence)};
+}
+
 const Binding* Scope::Find(std::string_view name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->parent_) {
     if (const auto found = scope->bindings_.find(name); found != scope->bindings_.end())

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
 #include "formats/onnx/proto.h"
+#include "formats/onnx/sequence.h"
 #include "ir/graph.h"
 
 // How the importer finds what a name stands for.
@@ -16,6 +18,7 @@ class Region;
 struct Binding {
   Value* value = nullptr;  // Null for an input that a function's caller omits.
   const Region* owner = nullptr;
+  std::shared_ptr<const Sequence> sequence;  // In place of the value.
 };
 
 // A graph that is being built. ONNX's subgraphs read outer values by name, and ours capture them.
@@ -27,6 +30,7 @@ class Region {
 
   // The value as this graph sees it: captured on first use, by every region between here and its owner.
   Value* Reach(const Binding& binding);
+  Item ReachItem(const Binding& binding);
 
   // The parent's value for each capture.
   const Values& captured() const { return captured_; }
@@ -45,7 +49,7 @@ class Scope {
     bindings_.reserve(graph.inputs.size() + graph.initializers.size() + graph.nodes.size());
   }
 
-  void Define(std::string_view name, Binding binding) { bindings_[name] = binding; }
+  void Define(std::string_view name, Binding binding) { bindings_[name] = std::move(binding); }
   const Binding* Find(std::string_view name) const;
 
  private:

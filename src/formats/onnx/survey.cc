@@ -7,6 +7,7 @@
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/foreign_node.h"
 #include "formats/onnx/refusals.h"
+#include "formats/onnx/sequence.h"
 #include "formats/onnx/upgrade.h"
 #include "ops/registry.h"
 
@@ -14,7 +15,7 @@ namespace tensorsan::onnx {
 namespace {
 
 bool IsImplemented(const OperatorId& op) {
-  if (FindForeignRule(op) != nullptr) return true;
+  if (FindForeignRule(op) != nullptr || IsFlexAttention(op) || IsSequenceOp(op)) return true;
   if (op.domain != DomainOf(op.name)) return IsContrib(op);
   if (op.name == "Scan" || IsComposite(op.name)) return true;
   const OpDefinition* definition = FindOp(NewestName(op.name));

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "base/arithmetic.h"
+#include "formats/onnx/bit_stream.h"
 #include "formats/onnx/proto.h"
 #include "formats/onnx/wire.h"
 #include "formats/stored_tensor.h"
@@ -17,8 +18,8 @@ namespace {
 // A few bytes of sparse tensors can ask for any amount of memory.
 constexpr int64_t kMaxExpandedBytes = int64_t{1} << 30;
 
-constexpr int64_t kUint4 = 21;
-constexpr int64_t kInt4 = 22;
+constexpr int64_t kComplex64 = 14;
+constexpr int64_t kComplex128 = 15;
 
 struct TensorFields {
   Shape shape;
@@ -164,53 +165,24 @@ ElementType ElementTypeOf(int64_t data_type) {
     return *element;
   }
   Require(data_type != 0, "it has no element type");
-  constexpr auto kLacking = std::to_array<std::pair<int, std::string_view>>({{14, "complex64"},
-                                                                             {15, "complex128"},
-                                                                             {17, "float8e4m3fn"},
-                                                                             {18, "float8e4m3fnuz"},
-                                                                             {19, "float8e5m2"},
-                                                                             {20, "float8e5m2fnuz"},
-                                                                             {21, "uint4"},
-                                                                             {22, "int4"},
-                                                                             {23, "float4e2m1"},
-                                                                             {24, "float8e8m0"},
-                                                                             {25, "uint2"},
-                                                                             {26, "int2"},
-                                                                             {27, "float6e2m3"},
-                                                                             {28, "float6e3m2"}});
-  for (const auto& [number, name] : kLacking) {
-    if (number != data_type) continue;
-    throw Error(ErrorKind::kUnsupported, Format("its element type {} is not supported", name),
-                "use floats of 16 to 64 bits, integers of 8 to 64 bits, bool or string");
+  if (data_type == kComplex64 || data_type == kComplex128) {
+    throw Error(ErrorKind::kUnsupported,
+                Format("its element type complex{} is not supported", data_type == kComplex64 ? 64 : 128),
+                "hold the real and the imaginary parts along a last axis of size 2");
   }
   Fail(ErrorKind::kInvalid, "it has the unknown element type {}", data_type);
 }
 
-bool HasFourBits(std::string_view message) {
-  int64_t data_type = 0;
-  ForEachField(message, [&](const Field& field) {
-    if (field.number() == 2) data_type = field.Integer();
-  });
-  return data_type == kUint4 || data_type == kInt4;
-}
-
 Tensor TensorReader::Read(std::string_view message) {
-  const TensorFields fields = ParseFields(message);
-  return Decode(fields, ElementTypeOf(fields.data_type), file_, external_);
-}
-
-// Two elements share a byte, and the first has its lower half.
-Tensor TensorReader::ReadWidened(std::string_view message) {
   TensorFields fields = ParseFields(message);
+  const ElementType element = ElementTypeOf(fields.data_type);
+  // As varints, elements of 6 bits have one each.
+  if (!IsPacked(element) || (BitWidth(element) == 6 && !fields.external && fields.raw.value_or("").empty()))
+    return Decode(fields, element, file_, external_);
   const Shape shape = fields.shape;
-  fields.shape = {CeilDivide(StoredByteSize(ElementType::kU8, shape), 2)};
+  fields.shape = {CeilDivide(CheckedMultiply(StoredByteSize(element, shape), BitWidth(element)), 8)};
   const Tensor packed = Decode(fields, ElementType::kU8, file_, external_);
-  const int sign = fields.data_type == kInt4 ? 8 : 0;
-  Tensor tensor = Tensor::Uninitialized(sign != 0 ? ElementType::kI8 : ElementType::kU8, shape);
-  const std::span<const uint8_t> pairs = packed.values<uint8_t>();
-  std::byte* const out = tensor.mutable_data();
-  for (int64_t i = 0; i < tensor.size(); ++i)
-    out[i] = static_cast<std::byte>(((pairs[i / 2] >> (i % 2 * 4) & 15) ^ sign) - sign);
+  Tensor tensor = UnpackBits(packed.values<uint8_t>(), element, shape);
   packed.ReleasePages();
   return tensor;
 }

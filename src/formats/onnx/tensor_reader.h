@@ -13,9 +13,6 @@ namespace tensorsan::onnx {
 // Throws a kUnsupported error that names the type, if we lack it.
 ElementType ElementTypeOf(int64_t data_type);
 
-// Whether an encoded tensor holds int4 or uint4.
-bool HasFourBits(std::string_view message);
-
 // Decodes the tensors of one file, mapping their elements where it can.
 class TensorReader {
  public:
@@ -25,7 +22,6 @@ class TensorReader {
   // `message` is a part of the file.
   Tensor Read(std::string_view message);
   Tensor ReadSparse(std::string_view message);
-  Tensor ReadWidened(std::string_view message);  // One of four bits, as int8 or uint8.
 
  private:
   std::shared_ptr<const MappedFile> file_;

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <filesystem>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/onnx/bit_stream.h"
 #include "formats/onnx/classical.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/downgrade.h"
@@ -299,7 +301,7 @@ class Encoder {
     return message;
   }
 
-  // The tensor's elements belong to the model, so they outlive the message.
+  // The tensor's elements belong to the model or the encoder, which must outlive the message.
   Message EncodeTensor(std::string_view name, const Tensor& tensor) {
     Message message;
     for (const int64_t size : tensor.shape()) message.Integer(1, size);
@@ -309,16 +311,17 @@ class Encoder {
       for (int64_t i = 0; i < tensor.size(); ++i) message.Borrow(6, StringAt(tensor, i));
       return message;
     }
-    if (data_file_.empty() || tensor.byte_size() < kSmallestExternal)
-      return message.Borrow(9, tensor.bytes());
+    const std::string_view bytes =
+        IsPacked(tensor.element()) ? packed_.emplace_back(PackBits(tensor)) : tensor.bytes();
+    if (data_file_.empty() || bytes.size() < kSmallestExternal) return message.Borrow(9, bytes);
 
     static constexpr std::array<char, kPageBytes> kPadding{};
     const int64_t offset = RoundUp(data_bytes_, kPageBytes);
     data_.emplace_back(kPadding.data(), offset - data_bytes_);
-    data_.push_back(tensor.bytes());
-    data_bytes_ = offset + tensor.byte_size();
+    data_.push_back(bytes);
+    data_bytes_ = offset + bytes.size();
     message.Nest(13, Pair("location", data_file_)).Nest(13, Pair("offset", std::to_string(offset)));
-    return message.Nest(13, Pair("length", std::to_string(tensor.byte_size()))).Integer(14, 1);
+    return message.Nest(13, Pair("length", std::to_string(bytes.size()))).Integer(14, 1);
   }
 
   const Model& model_;
@@ -329,6 +332,7 @@ class Encoder {
   int64_t classical_opset_ = 0;
   std::string empty_name_;
   std::vector<std::string_view> data_;
+  std::deque<std::string> packed_;
   int64_t data_bytes_ = 0;
   UniqueNames value_names_;
   UniqueNames node_names_;
@@ -343,16 +347,17 @@ namespace tensorsan {
 std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
                                         const OnnxWriteOptions& options) {
   std::vector<std::string> paths = {path};
-  onnx::Message message = onnx::Encoder(model, options, {}).EncodeModel();
+  std::optional<onnx::Encoder> encoder(std::in_place, model, options, std::string());
+  onnx::Message message = encoder->EncodeModel();
   if (message.ByteSize() > options.largest_file) {
     paths.push_back(path + ".data");
-    onnx::Encoder encoder(model, options, std::filesystem::path(paths.back()).filename().string());
-    message = encoder.EncodeModel();
+    encoder.emplace(model, options, std::filesystem::path(paths.back()).filename().string());
+    message = encoder->EncodeModel();
     if (message.ByteSize() > OnnxWriteOptions().largest_file) {
       throw Error(ErrorKind::kLimit, "even without its weights, the model is past ONNX's limit of 2 GiB",
                   "split the model");
     }
-    WriteFileAtomically(paths.back(), encoder.data());
+    WriteFileAtomically(paths.back(), encoder->data());
   }
   WriteFileAtomically(path, message.Parts());
   return paths;

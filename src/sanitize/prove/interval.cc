@@ -3,6 +3,8 @@
 #include <cmath>
 #include <initializer_list>
 
+#include "tensor/tiny.h"
+
 namespace tensorsan {
 namespace {
 
@@ -15,6 +17,10 @@ Interval Spanning(std::initializer_list<double> corners, bool nan) {
 
 double Rounded(double x, ElementType type) {
   if (type == ElementType::kF64) return x;
+  if (IsTiny(type)) {
+    return std::abs(x) > LargestFinite(type) ? std::copysign(kUnlimited, x)
+                                             : DecodeTinyFloat(type, EncodeTinyFloat(type, x));
+  }
   const float single = static_cast<float>(x);
   if (type == ElementType::kF16) return Float16::From(single).ToDouble();
   return type == ElementType::kBF16 ? BFloat16::From(single).ToDouble() : single;
@@ -71,7 +77,10 @@ Interval Absolute(const Interval& x) { return {std::max({x.low, -x.high, 0.0}), 
 Interval Stored(const Interval& x, ElementType type) {
   if (std::isnan(x.low) || std::isnan(x.high)) return Stored(Interval::Anything(), type);
   if (type == ElementType::kUnknown) return x;
-  if (IsFloat(type)) return {Rounded(x.low, type), Rounded(x.high, type), x.nan};
+  // Unless it saturates, a tiny float may overflow to NaN.
+  const bool nan = x.nan || (IsTiny(type) && x.magnitude() > LargestFinite(type));
+  if (type == ElementType::kF8E8M0) return {0x1p-127, LargestFinite(type), nan};
+  if (IsFloat(type)) return {Rounded(x.low, type), Rounded(x.high, type), nan};
   const Interval all = Interval::OfType(type);
   const Interval whole{std::trunc(x.low), std::trunc(x.high)};
   // Beyond this, a double no longer tells neighbouring integers apart.
@@ -83,6 +92,7 @@ RoundingError RoundingErrorOf(ElementType type) {
   // Each allows for a rounding to float32 on the way.
   if (type == ElementType::kF16) return {0x1.01p-11, 0x1.01p-25};
   if (type == ElementType::kBF16) return {0x1.01p-8, 0x1p-126};
+  if (IsTiny(type)) return {2, 1};  // Loose enough for all of them.
   return {0x1.01p-24, 0x1p-126};
 }
 
