@@ -27,6 +27,8 @@ constexpr std::pair<const OpInfo*, Opcode> kPlainOpcodes[] = {
     {&Exp::kInfo, Opcode::kExp},
     {&Log::kInfo, Opcode::kLog},
     {&Erf::kInfo, Opcode::kErf},
+    {&Sin::kInfo, Opcode::kSin},
+    {&Cos::kInfo, Opcode::kCos},
     {&Tanh::kInfo, Opcode::kTanh},
     {&Sigmoid::kInfo, Opcode::kSigmoid},
     {&Relu::kInfo, Opcode::kRelu},

@@ -18,6 +18,8 @@ enum class Opcode : uint8_t {
   kExp,
   kLog,
   kErf,
+  kSin,
+  kCos,
   kTanh,
   kSigmoid,
   kRelu,

@@ -57,10 +57,11 @@ class DepthBlocks {
   int64_t part_length_ = 0;
 };
 
-bool IsTall(const Loops& loops, const GemmShape& shape) {
-  return loops.lanes >= 16 && shape.m >= 64 * kTileRows &&
-         shape.m * (shape.length + shape.n) >= kTallElements;
+bool OutgrowsL2(const GemmShape& shape) {
+  return shape.m >= 64 * kTileRows && shape.m * (shape.length + shape.n) >= kTallElements;
 }
+
+bool IsTall(const Loops& loops, const GemmShape& shape) { return loops.lanes >= 16 && OutgrowsL2(shape); }
 
 int64_t PanelsPerBlock(const Loops& loops, const GemmShape& shape, const DepthBlocks& blocks) {
   const int64_t columns =
@@ -207,7 +208,7 @@ struct Grid {
 Grid PlanGrid(const Loops& loops, const Workers& workers, int64_t products, const GemmShape& shape) {
   const int64_t tiles = CeilDivide(shape.m, kTileRows);
   const int64_t panels = CeilDivide(shape.n, loops.panel_width);
-  Grid grid = {tiles, panels, CeilDivide(tiles, (IsTall(loops, shape) ? 4 : 1) * kMaxTaskTiles),
+  Grid grid = {tiles, panels, CeilDivide(tiles, (OutgrowsL2(shape) ? 4 : 1) * kMaxTaskTiles),
                CeilDivide(panels, PanelsPerBlock(loops, shape, DepthBlocks(shape))), shape.m > shape.n};
   // A tile with few rows is bound by the loads of B, and takes about as long as a full one.
   const double cycles = static_cast<double>(products * tiles * panels) * static_cast<double>(shape.k() + 8) *

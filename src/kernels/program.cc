@@ -65,8 +65,8 @@ void Validate(const Epilogue& epilogue) {
 
 double CyclesPerVector(Opcode opcode) {
   using enum Opcode;
-  constexpr std::array kSlow = {kSqrt, kReciprocal, kDiv,     kExp,  kLog,     kErf,
-                                kTanh, kSilu,       kSigmoid, kGelu, kGeluTanh};
+  constexpr std::array kSlow = {kSqrt, kReciprocal, kDiv,  kExp,      kLog, kErf, kTanh,
+                                kSilu, kSigmoid,    kGelu, kGeluTanh, kSin, kCos};
   return std::find(kSlow.begin(), kSlow.end(), opcode) == kSlow.end() ? 3 : 12;
 }
 

@@ -22,8 +22,8 @@ bool IsInstruction(const Node& node) {
     const auto is_fixed = [](const Value* bound) { return bound == nullptr || bound->type.constant; };
     return is_fixed(node.operand(1)) && is_fixed(node.operand(2));
   }
-  return node.IsOneOf<Neg, Abs, Sqrt, Reciprocal, Exp, Log, Erf, Tanh, Sigmoid, Relu, LeakyRelu, HardSigmoid,
-                      HardSwish, Gelu>() ||
+  return node.IsOneOf<Neg, Abs, Sqrt, Reciprocal, Exp, Log, Erf, Sin, Cos, Tanh, Sigmoid, Relu, LeakyRelu,
+                      HardSigmoid, HardSwish, Gelu>() ||
          (node.IsOneOf<Add, Sub, Mul, Div, Maximum, Minimum, PRelu>() && node.operands().size() == 2);
 }
 

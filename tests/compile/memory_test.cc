@@ -178,7 +178,7 @@ TEST_F(Memory, BranchesKeepTheirResultsAlarmsAndErrors) {
   std::string body;
   for (int i = 0; i < 8; ++i) {
     body += Format(
-        "%c{0} = Constant f32[] {0}.5  %a{0} = Mul(%x, %c{0})  %b{0} = Sin(%a{0})  %y{0} = Cos(%b{0}) ", i);
+        "%c{0} = Constant f32[] {0}.5  %a{0} = Mul(%x, %c{0})  %b{0} = Atan(%a{0})  %y{0} = Cosh(%b{0}) ", i);
   }
   const auto graph = Parse("graph(%x: f32[8000], %ids: i64[2]) { " + body + R"(
     %log = Log(%x)  %row = Gather(%x, %ids)  return %y0, %y1, %y2, %y3, %y4, %y5, %y6, %y7, %log, %row })");

@@ -67,7 +67,8 @@ TEST_P(Elementwise, TranscendentalsAreAccurate) {
        {Case{kExp, kLowest, 88.72f, 2, 0}, Case{kLog, 1e-45f, -kLowest, 2, 0},
         Case{kErf, kLowest, -kLowest, 3, 0}, Case{kTanh, kLowest, -kLowest, 2, 0},
         Case{kSigmoid, kLowest, -kLowest, 3, 0}, Case{kGelu, kLowest, -kLowest, 3, 1e-7},
-        Case{kGeluTanh, kLowest, -kLowest, 3, 1e-7}}) {
+        Case{kGeluTanh, kLowest, -kLowest, 3, 1e-7}, Case{kSin, kLowest, -kLowest, 3, 0},
+        Case{kCos, kLowest, -kLowest, 3, 0}}) {
     // Every magnitude, and densely where the functions bend.
     Floats x = Uniform(60'000, 7);
     for (uint64_t bits = 1; bits >> 32 == 0; bits += 40'009)

@@ -93,6 +93,8 @@ double Define(const Instruction& instruction, double x, double y) {
     case kExp: return std::exp(x);
     case kLog: return std::log(x);
     case kErf: return std::erf(x);
+    case kSin: return std::sin(x);
+    case kCos: return std::cos(x);
     case kTanh: return std::tanh(x);
     case kSigmoid: return 1 / (1 + std::exp(-x));
     case kRelu: return Larger(x, 0);

@@ -98,8 +98,10 @@ void GemmF32Tile(const GemmTile& tile) {
   constexpr int64_t kWidth = kVectors * kLanes;
   // One or two rows have too few sums to hide the latency of an FMA, so they keep several sets. They are also
   // bound by memory, of which many streams draw more than one, so each stream takes its own share of k.
+  // AVX2's CPUs draw most with four streams that they prefetch by themselves.
+  constexpr bool kFewStreams = HWY_TARGET == HWY_AVX2;
   constexpr int kSets = kRows == 1 ? 4 : kRows == 2 ? 2 : 1;
-  constexpr int kStreams = kRows <= 2 ? 12 / kRows : 1;
+  constexpr int kStreams = kRows <= 2 ? (kFewStreams ? 4 : 12 / kRows) : 1;
   Sums<kSets * kRows, kVectors> sets;
   PrefetchTile<kRows, kVectors>(tile.c, tile.c_stride);
   if (tile.finish.residual != nullptr) PrefetchTile<kRows, kVectors>(tile.finish.residual, tile.c_stride);
@@ -120,7 +122,8 @@ void GemmF32Tile(const GemmTile& tile) {
       TENSORSAN_UNROLL
       for (int i = 0; i < kStreams; ++i) {
         const float* weights = b + i * share * kWidth;
-        if constexpr (kStreams > 1) PrefetchTile<1, kVectors>(weights + 512 / sizeof(float), 0);
+        if constexpr (kStreams > 1 && !kFewStreams)
+          PrefetchTile<1, kVectors>(weights + 512 / sizeof(float), 0);
         MultiplyStep(a, k + i * share, weights, &sets.at[i % kSets * kRows]);
       }
     }

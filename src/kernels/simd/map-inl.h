@@ -19,6 +19,8 @@ HWY_INLINE Vector Evaluate(Vector x, Vector y, float alpha, float beta) {
   if constexpr (kOpcode == kExp) return Exp(x);
   if constexpr (kOpcode == kLog) return Log(x);
   if constexpr (kOpcode == kErf) return Erf(x);
+  if constexpr (kOpcode == kSin) return Wave<false>(x);
+  if constexpr (kOpcode == kCos) return Wave<true>(x);
   if constexpr (kOpcode == kTanh) return Tanh(x);
   if constexpr (kOpcode == kSigmoid) return Sigmoid(x);
   if constexpr (kOpcode == kRelu) return AtLeast(x, Zeros());

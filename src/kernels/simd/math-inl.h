@@ -130,6 +130,41 @@ HWY_INLINE Vector Erf(Vector x) {
   return WithSignOf(x, hn::IfThenElse(a < Splat(0.75f), hn::MulAdd(a, series, a), far));
 }
 
+// Up to here, a count of half turns has 13 bits, so its products with the first three parts of pi are exact.
+inline constexpr float kWidestAngle = 12000;
+
+template <bool kCosine>
+HWY_NOINLINE void WaveOfWideAngles(const float* x, float* y) {
+  for (int64_t i = 0; i < kLanes; ++i) {
+    if (!std::isless(std::abs(x[i]), kWidestAngle)) y[i] = kCosine ? std::cos(x[i]) : std::sin(x[i]);
+  }
+}
+
+// The sine or the cosine, by the sine's series around the nearest zero.
+template <bool kCosine>
+HWY_INLINE Vector Wave(Vector x) {
+  constexpr float kWholeRounder = 0x1.8p23f;
+  const auto is_narrow = Magnitude(x) < Splat(kWidestAngle);
+  Vector r = hn::IfThenElseZero(is_narrow, x);
+  const Vector half = Splat(kCosine ? 0.5f : 0);
+  const Vector rounded = hn::MulAdd(r, Splat(0.318309886f), half) + Splat(kWholeRounder);
+  const Vector turns = rounded - Splat(kWholeRounder) - half;
+  TENSORSAN_UNROLL
+  for (const float part : {0x1.92p1f, 0x1.fb4p-11f, 0x1.444p-23f, 0x1.68c234p-38f})
+    r = hn::NegMulAdd(turns, Splat(part), r);
+  const Vector square = r * r;
+  const Vector series = Polynomial(
+      square, {-1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880, -1.0f / 39916800, 1.0f / 6227020800.0f});
+  const Vector flip = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::BitCast(kBits, rounded)));
+  const Vector wave = hn::Xor(Clamp(hn::MulAdd(r * square, series, r), -1, 1), flip);
+  if (HWY_LIKELY(hn::AllTrue(kFloats, is_narrow))) return wave;
+  HWY_ALIGN float lanes[2][kLanes];
+  Store(x, lanes[0]);
+  Store(wave, lanes[1]);
+  WaveOfWideAngles<kCosine>(lanes[0], lanes[1]);
+  return Load(lanes[1]);
+}
+
 // As by its definition, GELU turns -inf into NaN.
 HWY_INLINE Vector Gelu(Vector x) {
   const Vector a = Magnitude(x);
