@@ -16,7 +16,7 @@ inline constexpr int64_t kWidestIntegerPanel = 64;
 enum class Dot : uint8_t {
   kVnni,
   kPairs,   // Adds pairs of products in 16 bits, so it needs weights that cannot saturate those.
-  kHalves,  // The same instruction twice, on a code's top bit and on the others, which is always exact.
+  kHalves,  // Where they can, the same instruction twice: on a code's top bit, and on the others.
 };
 
 // What turns a panel's sums into floats: (sum + offset - zero * row_sum) * scale + bias.
@@ -33,6 +33,7 @@ struct IntegerTile {
   int64_t a_stride;
   const int8_t* b;
   int64_t quads;
+  const uint16_t* order;  // For kHalves: how many quads cannot saturate, those quads, and the others.
   const PanelTerms* terms;
   const int32_t* row_sums;  // Null if the weights' zero points are zero.
   bool gives_sums;          // `c` gets the bits of int32s.

@@ -79,6 +79,21 @@ class Packer {
     return can_saturate;
   }
 
+  void OrderQuads(int64_t group, int64_t panel) const {
+    static_assert(kMaxIntegerDepth / kQuad <= UINT16_MAX);
+    const int64_t column = panel * loops_.panel_width;
+    const int64_t bytes = std::min(loops_.panel_width, layout_.padded_columns - column) * kQuad;
+    const auto* weights = reinterpret_cast<const int8_t*>(packed_ + layout_.PanelOffset(group, column));
+    auto* const order = reinterpret_cast<uint16_t*>(packed_ + layout_.OrderOffset(group, panel));
+    uint16_t* const end = order + 1 + layout_.padded_depth / kQuad;
+    uint16_t *safe = order + 1, *risky = end;
+    // Only x86 has the instruction that saturates, and its vectors are whole runs.
+    for (uint16_t quad = 0; safe < risky; ++quad, weights += bytes)
+      *(bytes % kRun == 0 && Survey(weights, bytes).can_saturate ? --risky : safe++) = quad;
+    std::reverse(risky, end);
+    order[0] = safe - order - 1;
+  }
+
  private:
   int32_t* sums() const { return reinterpret_cast<int32_t*>(packed_ + IntegerLayout::kSumsOffset); }
 
@@ -130,6 +145,13 @@ PackedWeightsPtr PackIntegerWeights(Isa isa, const void* weights, const IntegerP
         if (packer.PackVector(i / vectors, i % vectors * loops.lanes, reinterpret_cast<int8_t*>(scratch)))
           can_saturate = true;
       }
+    });
+  }
+  if (can_saturate) {
+    const auto cycles = static_cast<double>(loops.panel_width * layout.depth);
+    ForRanges(workers, layout.groups * layout.panels, cycles, [&](Range range, std::byte* /*scratch*/) {
+      for (int64_t i = range.begin; i < range.end; ++i)
+        packer.OrderQuads(i / layout.panels, i % layout.panels);
     });
   }
   bytes[0] = static_cast<std::byte>(can_saturate.load());

@@ -334,6 +334,9 @@ class IntegerProduct final : public Kernel {
         const int64_t vectors = right - left == width ? full_vectors : CeilDivide(right - left, loops_.lanes);
         tail_.Prefetch(task.call, {pixels.begin + top, pixels.begin + bottom}, first_channel + left);
         tile.b = reinterpret_cast<const int8_t*>(packed_ + layout_.PanelOffset(task.group, left));
+        if (dot_ == Dot::kHalves)
+          tile.order =
+              reinterpret_cast<const uint16_t*>(packed_ + layout_.OrderOffset(task.group, left / width));
         for (int64_t row = top, kind = 0; row < bottom; row += loops_.tile_rows[kind]) {
           while (loops_.tile_rows[kind] > bottom - row) ++kind;
           tile.a = a + row * stride;

@@ -55,6 +55,10 @@ TEST_P(IntegerTest, SumsAreExactWithEachInstruction) {
     const Bytes zeros = RandomBytes(channels + 1);
     Bytes w = RandomBytes(channels * inputs * taps);
     for (uint8_t& weight : w) weight = is_small ? weight % 129 - 64 : weight;
+    // Only a few pairs can saturate.
+    for (size_t i = 0; round % 3 == 1 && i < w.size(); ++i) {
+      if (Between(0, 20) > 0) w[i] = w[i] % 129 - (shape.signed_weights ? 64 : -64);
+    }
 
     std::vector<int32_t> expected(length * channels);
     for (int64_t i = 0; i < length * channels; ++i) {

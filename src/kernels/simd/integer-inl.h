@@ -72,7 +72,25 @@ HWY_INLINE Vector Scaled(Integers sums, const PanelTerms& terms, int64_t column,
 }
 
 template <Dot kDot, int kRows, int kVectors>
+HWY_INLINE void AddQuadOfTile(const uint8_t* a, int64_t stride, const int8_t* b, const std::byte* prefetch,
+                              Integers (&sums)[kRows * kVectors]) {
+  __builtin_prefetch(prefetch, 0, 2);
+  Integers weights[kVectors];
+  TENSORSAN_UNROLL
+  for (int v = 0; v < kVectors; ++v) weights[v] = LoadIntegers(b + v * kLanes * kQuad);
+  TENSORSAN_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    int32_t quad = 0;
+    std::memcpy(&quad, a + r * stride, kQuad);
+    TENSORSAN_UNROLL
+    for (int v = 0; v < kVectors; ++v)
+      sums[r * kVectors + v] = AddQuads<kDot>(sums[r * kVectors + v], hn::Set(kIntegers, quad), weights[v]);
+  }
+}
+
+template <Dot kDot, int kRows, int kVectors>
 void MultiplyTile(const IntegerTile& tile) {
+  constexpr int64_t kQuadBytes = kVectors * kLanes * kQuad;
   const PanelTerms& terms = *tile.terms;
   Integers sums[kRows * kVectors];
   TENSORSAN_UNROLL
@@ -81,22 +99,22 @@ void MultiplyTile(const IntegerTile& tile) {
   const int64_t stride = tile.a_stride;
   const int64_t prefetch_step = tile.prefetch_step;
   const std::byte* prefetch = tile.prefetch;
-  const int8_t* b = tile.b;
-  for (const uint8_t *a = tile.a, *end = a + tile.quads * kQuad; a < end; a += kQuad) {
-    __builtin_prefetch(prefetch, 0, 2);
-    prefetch += prefetch_step;
-    Integers weights[kVectors];
-    TENSORSAN_UNROLL
-    for (int v = 0; v < kVectors; ++v) weights[v] = LoadIntegers(b + v * kLanes * kQuad);
-    b += kVectors * kLanes * kQuad;
-    TENSORSAN_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      int32_t quad = 0;
-      std::memcpy(&quad, a + r * stride, kQuad);
-      TENSORSAN_UNROLL
-      for (int v = 0; v < kVectors; ++v)
-        sums[r * kVectors + v] = AddQuads<kDot>(sums[r * kVectors + v], hn::Set(kIntegers, quad), weights[v]);
-    }
+  const uint8_t* const a = tile.a;
+  const int8_t* const b = tile.b;
+  const int64_t quads = tile.quads;
+  if constexpr (TENSORSAN_AVX && kDot == Dot::kHalves) {
+    const uint16_t* next = tile.order + 1;
+    const uint16_t* const end = next + quads;
+    for (const uint16_t* risky = next + tile.order[0]; next < risky; ++next, prefetch += prefetch_step)
+      AddQuadOfTile<Dot::kPairs, kRows, kVectors>(a + *next * kQuad, stride, b + *next * kQuadBytes, prefetch,
+                                                  sums);
+    for (; next < end; ++next, prefetch += prefetch_step)
+      AddQuadOfTile<kDot, kRows, kVectors>(a + *next * kQuad, stride, b + *next * kQuadBytes, prefetch, sums);
+  } else {
+    const int8_t* weights = b;
+    for (const uint8_t *codes = a, *end = a + quads * kQuad; codes < end;
+         codes += kQuad, weights += kQuadBytes, prefetch += prefetch_step)
+      AddQuadOfTile<kDot, kRows, kVectors>(codes, stride, weights, prefetch, sums);
   }
 
   if (tile.row_sums != nullptr) {
