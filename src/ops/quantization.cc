@@ -161,7 +161,9 @@ QuantizeLinear::Loss QuantizeLinear::LossOf(Tensors in, const Tensor& codes) con
       unrounded.push_back(code);
     }
   });
-  if (codes_in_use.size() > kMostCodesOfACollapse || loss.collapsed.size() < kMostCodesOfACollapse)
+  // Three codes are most of what two bits have.
+  const size_t most_codes = BitWidth(codes.element()) == 2 ? 1 : kMostCodesOfACollapse;
+  if (codes_in_use.size() > most_codes || loss.collapsed.size() < kMostCodesOfACollapse)
     loss.collapsed.clear();
   for (size_t i = 0; i < loss.collapsed.size(); ++i) ideal[loss.collapsed[i]] = unrounded[i];
   loss.clipped_share = std::sqrt(clipped_squares / std::max(squares, 1.0));

@@ -140,7 +140,9 @@ Cause CauseOfNan(const Execution& run, const Finding& finding) {
               "select with Where instead of computing with an infinity, or store a large finite number"};
     }
   }
-  if (const ElementType type = run.results[0].element(); IsTiny(type) && !finding.operands.empty()) {
+  if (const ElementType type = run.results[0].element();
+      IsTiny(type) && !finding.operands.empty() &&
+      ((run.fault_flags & FE_OVERFLOW) != 0 || HasInfiniteOperand(run))) {
     return {Format("for {}, as {} ends at {}", operand(0), type, LargestFinite(type)),
             "scale the values into that range, or set saturate=1"};
   }
@@ -296,6 +298,19 @@ Finding ExplainRace(const Execution& run, const Mask& elements) {
 Finding ExplainBadIndex(const Execution& run, const IndexFault& first, const Mask& elements) {
   Finding finding = AtNode(FindingKind::kOutOfBounds, run.node, run.operands);
   Locate(finding, run.operands[first.operand], elements);
+  // The reader has spelled these in other operators, whose indices would mean nothing to the user.
+  const std::string& op = run.node.origins.front()->op;
+  if (op.starts_with("Sequence") || op == "ConcatFromSequence") {
+    finding.message = Format("{} is given {}", OpOf(run.node),
+                             op.starts_with('S') ? "a position outside its sequence" : "an empty sequence");
+    finding.help = "test the sequence's length first";
+    return finding;
+  }
+  if (op == "SplitToSequence") {
+    finding.message = Format("{} is given lengths that do not fit its axis", OpOf(run.node));
+    finding.help = "give one positive length, or a list without negative ones that adds up to the axis";
+    return finding;
+  }
   finding.message =
       Format("{} is given the index {}, on an axis of size {}", OpOf(run.node), first.value, first.extent);
   finding.help = Format("keep {} below {}; for a table of positions, shorten the input",

@@ -62,16 +62,16 @@ Tensor QuantizeShadow(const Execution& run, Quantizer quantizer, const Tensor& d
   const Wide<double> actual(quantizer.op.Unrounded(quantizer.operands, element));
   quantizer.operands[0] = data;
   const Wide<double> ideal(quantizer.op.Unrounded(quantizer.operands, element));
-  const auto lowest = static_cast<double>(LowestOf<int64_t>(element)) - 1;
-  const auto highest = static_cast<double>(HighestOf<int64_t>(element)) + 1;
+  const double highest = LargestFinite(element);
+  const double lowest = IsFloat(element) ? -highest : static_cast<double>(LowestOf<int64_t>(element));
   Tensor result = Convert(run.results[0], ElementType::kF64);
   const std::span<double> codes = result.mutable_values<double>();
   for (size_t i = 0; i < codes.size(); ++i) {
     if (!std::isfinite(ideal[i]) || ideal[i] == actual[i]) continue;
-    if (actual[i] >= lowest && actual[i] <= highest) {
+    if (actual[i] >= lowest - 1 && actual[i] <= highest + 1) {
       codes[i] += ideal[i] - actual[i];
     } else {
-      codes[i] = std::clamp(ideal[i], lowest + 1, highest - 1);  // This clip is the node's own fault.
+      codes[i] = std::clamp(ideal[i], lowest, highest);  // This clip is the node's own fault.
     }
   }
   return result;
@@ -120,8 +120,7 @@ std::optional<std::vector<Tensor>> QuantizedShadows(const Execution& run,
   std::vector<Tensor> results = run.results;
   if (run.node.As<DequantizeLinear>() != nullptr) {
     results[0] = DequantizeShadow(run, shadows[0]);
-  } else if (std::optional<Quantizer> quantizer = QuantizerOf(run);
-             quantizer && IsInteger(results[0].element())) {
+  } else if (std::optional<Quantizer> quantizer = QuantizerOf(run)) {
     results[0] = QuantizeShadow(run, *std::move(quantizer), shadows[0]);
   } else {
     return std::nullopt;

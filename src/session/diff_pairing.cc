@@ -119,10 +119,14 @@ bool MovesOrPicks(const Node& node) {
   return flow == Flow::kMove || flow == Flow::kView || node.As<MaxPool>() != nullptr;
 }
 
+// Tiny floats, like integers, are codes that mean nothing without their scale.
+bool HoldsReals(const Tensor& tensor) { return IsFloat(tensor.element()) && !IsTiny(tensor.element()); }
+bool HoldsCodes(const Tensor& tensor) { return IsInteger(tensor.element()) || IsTiny(tensor.element()); }
+
 // The first model's result for a node that only moves or picks codes.
 const Reference* MovedAlike(const Node& node, const Reference* read, const Tensor& result) {
-  if (!MovesOrPicks(node) || read == nullptr || !IsFloat(read->tensor.element()) ||
-      !IsInteger(result.element()) || node.results().size() > 1) {
+  if (!MovesOrPicks(node) || read == nullptr || !HoldsReals(read->tensor) || !HoldsCodes(result) ||
+      node.results().size() > 1) {
     return nullptr;
   }
   for (const Reference* reader : ReadersPastClips(*read)) {
@@ -239,7 +243,7 @@ class GuidedRun {
   // ONNX Runtime's quantiser names codes after the tensor that they stand for.
   const Reference* EncodedBy(const Value& codes, const Tensor& result) const {
     constexpr std::string_view kSuffix = "_quantized";
-    if (!IsInteger(result.element()) || !codes.name.ends_with(kSuffix)) return nullptr;
+    if (!HoldsCodes(result) || !codes.name.ends_with(kSuffix)) return nullptr;
     for (const Reference* reference :
          references_.Named(codes.name.substr(0, codes.name.size() - kSuffix.size()))) {
       if (IsFloat(reference->tensor.element()) && reference->tensor.shape() == result.shape())
@@ -251,7 +255,7 @@ class GuidedRun {
   double NoiseFor(const Tensor& tensor) const { return IsFloat(tensor.element()) ? pairing_.noise : 0; }
 
   static bool SameClass(const Reference& reference, const Tensor& tensor) {
-    return IsFloat(reference.tensor.element()) == IsFloat(tensor.element());
+    return HoldsReals(reference.tensor) == HoldsReals(tensor);
   }
 
   static Match Measure(const Value* value, const Reference* reference, PairedBy way, const Tensor& result) {

@@ -190,6 +190,25 @@ def test_a_fault_harms_only_the_tensor_that_holds_it(tensorsan, position, errors
     assert [(f["kind"], f["node"]) for f in report.errors] == errors, report.text
 
 
+@pytest.mark.parametrize("lengths", [[3, -2, 3], [1, 1], -1, 0])
+def test_lengths_that_do_not_fit(tensorsan, lengths):
+    nodes = [
+        node("SplitToSequence", ["x", "lengths"], ["s"], name="cut"),
+        node("ConcatFromSequence", ["s"], ["y"], axis=0),
+    ]
+    source = model(nodes, [port("x", [4]), port("lengths", [None] * np.ndim(lengths), np.int64)])
+    report = tensorsan.check(source, {"x": values(4), "lengths": np.array(lengths)})
+    assert (report.errors[0]["kind"], report.errors[0]["node"]) == ("out-of-bounds", "cut")
+    assert "do not fit its axis" in report.text
+
+
+def test_many_reads_of_a_long_list_stay_within_the_node_limit(tensorsan):
+    reads = [node("SequenceAt", ["rows", "last"], [f"row{i}"]) for i in range(5000)]
+    nodes = [node("SplitToSequence", ["x"], ["rows"]), *reads]
+    source, x = model(nodes, [port("x", [256])], ["row4999"], [weight("last", -1)]), values(256)
+    assert_same(tensorsan.run(source, {"x": x})["row4999"], x[-1:])
+
+
 def test_more_parts_than_a_list_holds(tensorsan):
     nodes = [
         node("SplitToSequence", ["x"], ["rows"], keepdims=0),

@@ -121,6 +121,40 @@ def test_faults_are_born_where_the_range_ends(tensorsan, name, saturate, kind):
         assert [(f["kind"], f["node"]) for f in report.errors] == [(kind, "narrow")], report.text
 
 
+@pytest.mark.parametrize("make", [through, lambda name: fake_quantized(name, 1)])
+@pytest.mark.parametrize("start", [0, 20])
+def test_a_clip_is_followed_through_the_next_rounding(tensorsan, make, start):
+    """It is an error only if the slice keeps the clipped elements."""
+    first, second = make("float8_e4m3fn").graph, onnx.compose.add_prefix(make("float8_e4m3fn"), "next_").graph
+    nodes = [*first.node, node("Mul", ["y", "gain"], ["next_x"]), *second.node]
+    nodes.append(node("Slice", ["next_y", "start", "end"], ["z"]))
+    weights = [weight("gain", np.float32(0.685)), weight("start", [start]), weight("end", [200])]
+    source = model(nodes, first.input, ["z"], [*weights, *first.initializer, *second.initializer], opset=21)
+    x = np.append(np.full(20, 5000, np.float32), values(180))
+    errors = [(f["kind"], f["node"]) for f in tensorsan.check(source, {"x": x}).errors]
+    assert errors == ([("saturation", "narrow")] if start == 0 else [])
+
+
+def test_ternary_codes_are_no_collapse(tensorsan):
+    assert not tensorsan.check(fake_quantized("int2", 3), {"x": values(200)}).findings
+
+
+def test_diff_takes_float_codes_for_codes(tensorsan):
+    plain = model(
+        [node("Identity", ["x"], ["codes"]), node("Identity", ["codes"], ["y"])], [port("x", ["n"])]
+    )
+    paths = tensorsan.save(plain), tensorsan.save(fake_quantized("float8_e4m3fn", 0.01))
+    result = tensorsan.raw("diff", *paths, *tensorsan.input_flags({"x": np.float32([3, -0.7, 1.3])}))
+    assert result.returncode == 1, result.stdout + result.stderr
+    assert "288" not in result.stdout  # The code of 3.
+
+
+def test_text_saturates(tensorsan):
+    source = through("float8_e4m3fn")
+    source.graph.input[0].CopyFrom(port("x", [2], object))
+    assert_same(tensorsan.run(source, {"x": np.array(["1000", "-3"])})["y"], np.float32([448, -3]))
+
+
 def test_a_nan_in_a_weight(tensorsan):
     nodes = [node("Cast", ["w"], ["wide"], to=FLOAT), node("Mul", ["x", "wide"], ["y"])]
     stored = weight("w", np.array([1, np.nan, 2], "float8_e4m3fn"))

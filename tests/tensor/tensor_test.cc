@@ -67,7 +67,7 @@ std::vector<ElementType> AllTypes() {
 }
 
 TEST(ElementType, IsFoundByNameAndNumber) {
-  EXPECT_EQ(AllTypes().size(), 14);
+  EXPECT_EQ(AllTypes().size(), 26);
   for (const ElementType type : AllTypes()) EXPECT_EQ(ElementTypeNamed(Name(type)), type);
   EXPECT_FALSE(ElementTypeNamed(""));
   EXPECT_FALSE(ElementTypeNamed("float"));
@@ -77,7 +77,7 @@ TEST(Convert, KeepsSmallIntegersBetweenAnyTwoNumberTypes) {
   std::mt19937 random(1);
   std::vector<int64_t> values(777);
   std::vector<ElementType> numbers = AllTypes();
-  std::erase(numbers, kString);
+  std::erase_if(numbers, [](ElementType type) { return type == kString || IsTiny(type); });
   for (const ElementType from : numbers) {
     for (const ElementType to : numbers) {
       for (int64_t& value : values)

@@ -299,7 +299,7 @@ static_assert(std::ranges::is_sorted(kRules, {}, &Rule::op));
 
 // Strings have casts of their own, so that no pass takes them for numbers. A BitCast notes its operand's
 // type.
-void Specialize(Draft& draft) {
+void Specialize(Builder& builder, Draft& draft) {
   if (!draft.op.starts_with("Cast") && draft.op != "BitCast") return;
   if (draft.operands.size() != (draft.op == "CastLike" ? 2 : 1) ||
       std::ranges::count(draft.operands, nullptr) > 0)
@@ -312,6 +312,11 @@ void Specialize(Draft& draft) {
   ElementType to = draft.op == "CastLike" ? draft.operands[1]->type.element : kUnknown;
   AttributeVisitor::Reader(draft.attributes)("to", to);
   if (to == kUnknown || (from == kString) == (to == kString)) return;
+  if (IsTiny(to)) {  // The cast keeps its options of rounding.
+    draft.operands[0] =
+        Composer(builder).Make("CastFromString", {draft.operands[0]}, {{"to", static_cast<int64_t>(kF64)}});
+    return;
+  }
   draft.op = to == kString ? "CastToString" : "CastFromString";
   draft.operands.resize(1);
   draft.attributes.clear();
@@ -344,7 +349,7 @@ Value* BuildFlexAttention(Builder& builder, Draft draft,
 
 Values BuildStandard(Builder& builder, Draft draft, int64_t opset) {
   if (!IsComposite(draft.op)) {
-    Specialize(draft);
+    Specialize(builder, draft);
     for (Value*& operand : draft.operands) {
       if ((draft.op == "IsNaN" || draft.op == "IsInf") && operand != nullptr && IsTiny(operand->type.element))
         operand = Composer(builder).CastTo(operand, kF32);

@@ -28,6 +28,10 @@ using BoundAttributes = std::vector<BoundAttribute>;
 // limit.
 constexpr size_t kMaxInlinedBytes = size_t{512} << 20;
 
+// What sequences count for, towards the limit on nodes.
+constexpr int64_t kListedPerNode = 32;
+constexpr int64_t kNodesPerHeapedTensor = 20;
+
 // Where nodes are being imported.
 struct Place {
   Region& region;
@@ -254,6 +258,8 @@ class Importer {
       if (origin.source.empty()) origin.source = place.call->source;
       if (origin.scope.empty()) origin.scope = place.call->scope;
     }
+    const Graph& graph = place.region.graph();
+    const size_t values_before = graph.value_id_limit();
     Items operands;
     BoundAttributes attributes;
     AtNode(node, [&] {
@@ -262,7 +268,8 @@ class Importer {
     });
     Charge(place, CopiedBytes(node, attributes, origin));
 
-    const size_t first_new_value = place.region.graph().value_id_limit();
+    const size_t first_new_value = graph.value_id_limit();
+    const int64_t listed = SequenceValueCount(operands);
     Items results;
     if (const auto function = functions_.find(node.op); function != functions_.end()) {
       results = Inline(node, *function->second, origin, operands, attributes, place);
@@ -270,6 +277,10 @@ class Importer {
       results =
           Build(node, {std::make_shared<Origin>(std::move(origin))}, std::move(operands), attributes, place);
     }
+    // One node on sequences may become thousands, and copies its lists.
+    if (const int64_t all = listed + SequenceValueCount(results); all > 0 && !functions_.contains(node.op))
+      CheckNodeCount(node_count_ +=
+                     static_cast<int64_t>(graph.value_id_limit() - values_before) + all / kListedPerNode);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       // A function may hand back one of its inputs, which keeps its name.
@@ -281,10 +292,6 @@ class Importer {
 
   Items Build(const NodeProto& node, const Provenance& origins, Items items,
               const BoundAttributes& attributes, const Place& place) {
-    // One node may spell out a whole list.
-    for (const Item& item : items) {
-      if (item.sequence) CheckNodeCount(node_count_ += std::ssize(item.sequence->values));
-    }
     if (node.op.name == "If") return BuildIf(node, origins, items, attributes, place);
     if (node.op.name == "Loop") return BuildLoop(node, origins, std::move(items), attributes, place);
     if (node.op.name == "Identity" && items.size() == 1 && node.outputs.size() == 1 && items[0].sequence)
@@ -506,6 +513,7 @@ class Importer {
     ImportNodes(graph, place);
     Items outputs;
     AtNode(owner, [&] { outputs = FindOutputs(graph, place); });
+    CheckNodeCount(node_count_ += kNodesPerHeapedTensor * SequenceValueCount(outputs));
     return outputs;
   }
 
@@ -519,6 +527,7 @@ class Importer {
     });
     Call call{.source = origin.source, .scope = origin.scope};
     if (!origin.name.starts_with('/')) call.scope += (call.scope.empty() ? "" : ".") + origin.name;
+    CheckNodeCount(node_count_ += SequenceValueCount(operands) / kListedPerNode);
     Scope scope(body);
     const Place place{caller.region, scope, &call, function.opset ? function.opset : proto_.opset,
                       caller.depth.InCall()};

@@ -78,7 +78,10 @@ class SequenceComposer : public Composer {
         return sequence;
       }
     }
+    const bool was_empty = sequence.values.empty();
     sequence = ToHeap(sequence);
+    // An empty list may not have known its type.
+    if (was_empty) sequence.values[0] = CastLike(sequence.values[0], tensor);
     Value *heap = sequence.values[0], *table = sequence.values[1];
     const auto [elements, row] = Flattened(tensor, Size(heap, 0));
     Values rows = {table, row};
@@ -130,7 +133,10 @@ class SequenceComposer : public Composer {
     if (parts.drops_axis && tensor->type.shape)
       parts.ranks = {parts.ranks.lowest - 1, parts.ranks.lowest - 1};
     if (lengths == nullptr) lengths = Constant(Tensor::Scalar<int64_t>(1));
-    if (!lengths->type.shape) Fail(ErrorKind::kUnsupported, "the rank of 'split' must be known before a run");
+    if (!lengths->type.shape) {
+      throw Error(ErrorKind::kUnsupported, "the rank of 'split' must be known before a run",
+                  "compute it outside the loop, or take the parts with Slice");
+    }
     RequireElement(lengths->type, Accepts::kIntegers, "'split'");
     Require(lengths->type.rank() <= 1, "'split' must be a scalar or a list");
     const bool is_scalar = lengths->type.rank() == 0;
@@ -147,14 +153,20 @@ class SequenceComposer : public Composer {
     }
     lengths = CastTo(lengths, kI64);
     Value* zero = Constant(Tensor::Scalar<int64_t>(0));
+    // Lengths that do not fit the axis become an index out of bounds. Others give zero.
+    const auto misfit = [&](Value* amount) { return Checked(AsPosition(amount), Integers({1})); };
     if (is_scalar) {
-      parts.values = {tensor, Join({Make("Range", {zero, Scalar(extent), lengths}), extent})};
+      Value* step = Make("Max", {lengths, Constant(Tensor::Scalar<int64_t>(1))});
+      Value* bounds = Join({Make("Range", {zero, Scalar(extent), step}), extent});
+      parts.values = {tensor, Make("Add", {bounds, misfit(Make("Sub", {step, lengths}))})};
       return parts;
     }
-    Value* bounds = Join({Integers({0}), Make("CumSum", {lengths, zero})});
-    // Lengths that do not add up to the axis are an index out of bounds.
-    Value* gap = Make("Abs", {Make("Sub", {Make("Gather", {bounds, Integers({-1})}), extent})});
-    parts.values = {tensor, Make("Add", {bounds, Checked(gap, Integers({1}))})};
+    const auto distance = [&](Value* terms) {
+      return Make("Abs", {Make("Sub", {Make("ReduceSum", {terms}), extent})});
+    };
+    Value* gap = Make("Add", {distance(lengths), distance(Make("Abs", {lengths}))});
+    parts.values = {tensor,
+                    Make("Add", {Join({Integers({0}), Make("CumSum", {lengths, zero})}), misfit(gap)})};
     return parts;
   }
 
@@ -331,6 +343,12 @@ Values OnlyTensors(std::span<const Item> items, std::string_view role) {
     values.push_back(item.tensor);
   }
   return values;
+}
+
+int64_t SequenceValueCount(const Items& items) {
+  int64_t count = 0;
+  for (const Item& item : items) count += item.sequence ? std::ssize(item.sequence->values) : 0;
+  return count;
 }
 
 Items AsItems(const Values& values) {

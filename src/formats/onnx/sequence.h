@@ -58,6 +58,9 @@ bool IsSequenceOp(const OperatorId& op);
 // The draft's operands are ignored.
 Item BuildSequenceOp(Builder& builder, Draft draft, const Items& operands);
 
+// Of all the sequences among them.
+int64_t SequenceValueCount(const Items& items);
+
 Items AsItems(const Values& values);
 
 // Throws if one is a sequence. `role` is such as "input".

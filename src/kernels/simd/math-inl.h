@@ -156,7 +156,8 @@ HWY_INLINE Vector Wave(Vector x) {
   const Vector series = Polynomial(
       square, {-1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880, -1.0f / 39916800, 1.0f / 6227020800.0f});
   const Vector flip = hn::BitCast(kFloats, hn::ShiftLeft<31>(hn::BitCast(kBits, rounded)));
-  const Vector wave = hn::Xor(Clamp(hn::MulAdd(r * square, series, r), -1, 1), flip);
+  Vector wave = hn::Xor(Clamp(hn::MulAdd(r * square, series, r), -1, 1), flip);
+  if constexpr (!kCosine) wave = hn::IfThenElse(x == Zeros(), x, wave);  // The sums lose the sign of a zero.
   if (HWY_LIKELY(hn::AllTrue(kFloats, is_narrow))) return wave;
   HWY_ALIGN float lanes[2][kLanes];
   Store(x, lanes[0]);

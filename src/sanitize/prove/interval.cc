@@ -80,6 +80,10 @@ Interval Stored(const Interval& x, ElementType type) {
   // Unless it saturates, a tiny float may overflow to NaN.
   const bool nan = x.nan || (IsTiny(type) && x.magnitude() > LargestFinite(type));
   if (type == ElementType::kF8E8M0) return {0x1p-127, LargestFinite(type), nan};
+  if (IsFloat(type) && IsTiny(type)) {
+    return {std::min(Rounded(x.low, type), LargestFinite(type)),
+            std::max(Rounded(x.high, type), -LargestFinite(type)), nan};
+  }
   if (IsFloat(type)) return {Rounded(x.low, type), Rounded(x.high, type), nan};
   const Interval all = Interval::OfType(type);
   const Interval whole{std::trunc(x.low), std::trunc(x.high)};
