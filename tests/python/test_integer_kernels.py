@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import TensorProto
+from onnx.reference import ReferenceEvaluator
 from onnx_builders import assert_same, model, node, port, weight
 
 SEEDS = range(6)
@@ -66,10 +67,12 @@ class Net:
 
 
 def expected_of(net):
+    # Without VNNI, ONNX Runtime's MatMulInteger saturates on large weights.
+    if any(each.op_type == "MatMulInteger" for each in net.nodes):
+        return ReferenceEvaluator(net.finish()).run(None, net.feeds)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    options.add_session_config_entry("session.x64quantprecision", "1")
     return onnxruntime.InferenceSession(net.finish().SerializeToString(), options).run(None, net.feeds)
 
 
