@@ -62,7 +62,7 @@ LoadedModel Start(FunctionRef<Model()> read, int threads, bool exact_types) {
 LoadedModel LoadFile(const nb::bytes& path, const nb::bytes& title, bool mapped, int threads,
                      bool exact_types) {
   const auto read = [path = StringOf(path), title = StringOf(title), mapped] {
-    Model model = LoadModel(path, mapped ? FileAccess::kMap : FileAccess::kCopy);
+    Model model = LoadModel(path, {mapped ? FileAccess::kMap : FileAccess::kCopy});
     model.path = title;
     return model;
   };

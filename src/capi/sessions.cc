@@ -67,7 +67,7 @@ tensorsan_status* tensorsan_session_options_set_data_folder(tensorsan_session_op
 
 tensorsan_status* tensorsan_session_load_file(const char* path, const tensorsan_session_options* options,
                                               tensorsan_session** out) {
-  return Create(out, [&] { return Open(LoadModel(NotNull(path, "path"), FileAccess::kCopy), options); });
+  return Create(out, [&] { return Open(LoadModel(NotNull(path, "path"), {FileAccess::kCopy}), options); });
 }
 
 tensorsan_status* tensorsan_session_load_bytes(const void* bytes, size_t size,

@@ -309,7 +309,11 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
   for (const Command& command : kCommands) {
     CLI::App& parser = *app.add_subcommand(command.name, command.purpose)->group("Commands");
     parser.footer(Format("Examples:\n{}", command.examples));
-    AddPath(parser, "MODEL", arguments.model, "An ONNX file, or text IR.")->type_name("")->required();
+    AddPath(parser, "MODEL", arguments.model, "ONNX, TFLite, a SavedModel, a GraphDef, StableHLO or text IR.")
+        ->type_name("")
+        ->required();
+    parser.add_option("--signature", arguments.signature, "The entry point, if the model has several.")
+        ->type_name("NAME");
     command.define(parser, arguments);
     AddLimits(parser, limits);
   }

@@ -15,6 +15,7 @@ enum class ExitStatus { kClean = 0, kFinding = 1, kBadInput = 2 };
 // Each command reads the fields that it has flags for.
 struct Arguments {
   std::string model;
+  std::string signature;
   std::vector<std::string> inputs;
   std::vector<std::string> dims;
   std::string output_folder;

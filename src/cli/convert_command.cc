@@ -31,7 +31,7 @@ ExitStatus ConvertCommand(const Arguments& arguments, Console& console) {
     total > 1 ? console.ProgressBar(activity, done, total) : console.Progress(activity);
   };
   console.Progress("reading the model");
-  const Model model = LoadModel(arguments.model);
+  const Model model = LoadModel(arguments.model, {.signature = arguments.signature});
   options.samples = SamplesOf(model, arguments, console);
   const Conversion result = ConvertModel(model, arguments.output_file, options);
   if (result.generated)

@@ -32,7 +32,7 @@ Diff DiffAgainstDump(const Arguments& arguments, Console& console) {
   const std::vector<NamedTensor> dump = ReadArrayFolder(arguments.against);
   Diff diff;
   if (arguments.inputs.empty()) {
-    Model model = LoadModel(arguments.model);
+    Model model = LoadModel(arguments.model, {.signature = arguments.signature});
     diff.job.inputs = InputsInDump(model, dump);
     if (diff.job.inputs.size() != model.inputs.size()) {
       throw Error(ErrorKind::kInvalid,

@@ -71,7 +71,7 @@ ExitStatus InspectCommand(const Arguments& arguments, Console& console) {
   }
   const SizeSettings settings = ParseSizeSettings(arguments.dims);
   console.Progress("reading the model");
-  Model model = LoadModel(arguments.model);
+  Model model = LoadModel(arguments.model, {.signature = arguments.signature});
   if (arguments.lowered) {
     console.Progress("compiling");
     const Session session(std::move(model), {.threads = 1});

@@ -38,7 +38,8 @@ Job PrepareJob(const Arguments& arguments, Console& console) {
   Job job;
   Model model;
   console.Progress("reading the model");
-  job.load_ms = MillisecondsOf([&] { model = LoadModel(arguments.model); });
+  job.load_ms =
+      MillisecondsOf([&] { model = LoadModel(arguments.model, {.signature = arguments.signature}); });
   if (arguments.check.as != ElementType::kUnknown && HasNarrowFloats(model)) {
     console.Note("--as changes nothing: the model has 16-bit floats, so it is checked in its own types");
   }

@@ -43,7 +43,7 @@ ExitStatus OptCommand(const Arguments& arguments, Console& console) {
     console.Print(Format("// after {}\n{}", pass, PrintGraph(graph, brief)));
   };
   console.Progress("reading the model");
-  const Model model = LoadModel(arguments.model);
+  const Model model = LoadModel(arguments.model, {.signature = arguments.signature});
   if (!arguments.inputs.empty()) options.inputs = ReadInputs(model, arguments.inputs);
   console.Progress("simplifying and verifying");
   const Optimization result = OptimizeModel(model, arguments.output_file, options);

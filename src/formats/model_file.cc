@@ -39,15 +39,15 @@ Model ReadModel(const std::shared_ptr<const MappedFile>& file, const std::string
 
 }  // namespace
 
-Model ReadModelFile(const std::string& path, FileAccess access) {
+Model ReadModelFile(const std::string& path, const ReadOptions& options) {
   try {
-    return ReadModel(MappedFile::Open(path), path, access);
+    return ReadModel(MappedFile::Open(path), path, options.access);
   } catch (const Error& error) {
     throw error.Within(Printable(path), kExportAgain);
   }
 }
 
-Model ReadModelBytes(std::string bytes, const std::string& data_folder) {
+Model ReadModelBytes(std::string bytes, const std::string& data_folder, const std::string& /*signature*/) {
   try {
     std::shared_ptr<const MappedFile> file = MappedFile::Holding(std::move(bytes));
     if (auto on_disk = CopyToDisk(*file)) file = std::move(on_disk);

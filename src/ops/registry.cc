@@ -9,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/families.h"
 #include "ops/generators.h"
+#include "ops/guard.h"
 #include "ops/indexing.h"
 #include "ops/integer_product.h"
 #include "ops/matmul.h"
@@ -45,6 +46,7 @@ std::vector<OpDefinition> CollectOps() {
   AddDetectionOps(list);
   AddEinsumOps(list);
   AddGeneratorOps(list);
+  AddGuardOps(list);
   AddIndexingOps(list);
   AddIntegerProductOps(list);
   AddLogicOps(list);

@@ -42,6 +42,10 @@ Json FindingAsJson(const Finding& finding) {
   for (const Finding::Operand& operand : finding.operands) {
     json["operands"].push_back({{"name", operand.name}, {"value", operand.value}});
   }
+  if (const auto& other = finding.other) {
+    json["other"] = {
+        {"node", other->name}, {"op", TextOrNull(other->op)}, {"source", TextOrNull(other->source)}};
+  }
   json["cause"] = TextOrNull(finding.cause);
   json["path"] = Json::array();
   for (const Finding::Hop& hop : finding.path) {

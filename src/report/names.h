@@ -31,6 +31,8 @@ constexpr std::string_view Name(FindingKind kind) {
       return "saturation";
     case FindingKind::kRace:
       return "race";
+    case FindingKind::kUninitialized:
+      return "uninitialized";
     case FindingKind::kMismatch:
       return "mismatch";
   }
@@ -59,6 +61,8 @@ constexpr std::string_view Meaning(FindingKind kind) {
       return "A quantiser clips or collapses its tensor.";
     case FindingKind::kRace:
       return "A result depends on the order of writes.";
+    case FindingKind::kUninitialized:
+      return "A variable or an element of a list is read before any write.";
     case FindingKind::kMismatch:
       return "Two versions of a model disagree.";
   }

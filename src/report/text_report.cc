@@ -30,6 +30,10 @@ std::string Place(const Finding& finding) {
   return text;
 }
 
+std::string PlaceOfOther(const Origin& origin) {
+  return Format("{} ({}){}{}", origin.name, origin.op, origin.source.empty() ? "" : ", ", origin.source);
+}
+
 std::string SpellOperand(const Finding::Operand& operand) {
   return Format("{} = {}", operand.name, operand.value);
 }
@@ -61,6 +65,7 @@ std::vector<Detail> DetailsOf(const Finding& finding) {
       {Name(finding.origin.kind), Place(finding)},
       {"module", finding.origin.scope},
       {"source", finding.origin.source},
+      {"other", finding.other ? PlaceOfOther(*finding.other) : ""},
       {"sample", finding.runs > 1 ? Format("{} (one of {} that show it)", finding.sample, finding.runs)
                                   : finding.sample},
       {"operands", JoinEnds(std::span(finding.operands), ", ", SpellOperand)},

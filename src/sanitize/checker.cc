@@ -209,6 +209,12 @@ Outcome Checker::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   } else {
     for (const PlacedFinding& note : inquiry.notes) outcome.findings.push_back(note.finding);
   }
+  if (!model_.races.empty()) {
+    std::vector<Finding> races;
+    for (const Race& race : model_.races) races.push_back(ExplainRace(race));
+    const auto notes = std::ranges::find(outcome.findings, Severity::kNote, &Finding::severity);
+    outcome.findings.insert(notes, races.begin(), races.end());
+  }
   outcome.headroom = subject.HeadroomOf(outcome.diagnosed ? context.peaks : peaks);
   outcome.outputs = std::move(attempt.outputs);
   for (size_t i = 0; is_narrow_ && i < outcome.outputs.size(); ++i) {

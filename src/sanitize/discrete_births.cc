@@ -67,6 +67,19 @@ void OpenRace(const Trial& trial, const Execution& run, Traced& result) {
       {.fault = trial.ledger.Open(*run.node.origins.front(), FindingKind::kRace, explain), .spoiled = raced});
 }
 
+void OpenBrokenRule(const Trial& trial, const Execution& run, const Guard& guard, const Data& operands,
+                    Traced& result) {
+  const Mask flagged = Mask::OfNonZero(run.operands[1]);
+  const Mask own = guard.stops ? Blame(trial.ledger, operands[1], flagged,
+                                       Format("it stops the run at {}", Describe(run.node)))
+                               : flagged - operands[1].Spoiled();
+  if (!own) return;
+  const Mask spoiled = result.value.size() > 0 ? own.BroadcastTo(result.value.shape()) : Mask();
+  const auto explain = [&] { return ExplainBrokenRule(run, guard, spoiled); };
+  result.Add(
+      {.fault = trial.ledger.Open(*run.node.origins.front(), KindOf(guard), explain), .spoiled = spoiled});
+}
+
 // Hashes and random generators are written in these, and mean to wrap.
 bool IsModular(ElementType type) { return type == ElementType::kU32 || type == ElementType::kU64; }
 
@@ -127,6 +140,8 @@ void OpenWrap(const Trial& trial, const Execution& run, const Data& operands, Tr
 
 void OpenDiscreteFaults(const Trial& trial, const Execution& run, const ReportedFaults& reported,
                         const Data& operands, Data& results) {
+  if (const auto* guard = run.node.As<Guard>())
+    return OpenBrokenRule(trial, run, *guard, operands, results[0]);
   if (!reported.bad_quotients.empty()) OpenZeroDivisors(trial, run, reported.bad_quotients, results[0]);
   if (!reported.bad_indices.empty()) OpenBadIndices(trial, run, reported.bad_indices, operands, results);
   if (run.fault_flags == 0 || run.operands.empty()) return;

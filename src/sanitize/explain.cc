@@ -295,6 +295,39 @@ Finding ExplainRace(const Execution& run, const Mask& elements) {
   return finding;
 }
 
+Finding ExplainRace(const Race& race) {
+  const auto deed = [](const Race::Access& access) { return access.writes ? "writes" : "reads"; };
+  Finding finding{.kind = FindingKind::kRace, .origin = race.second.origin, .other = race.first.origin};
+  finding.message = Format("{} {} the variable {} while {} {} it, and nothing orders the two",
+                           Printable(race.second.origin.op), deed(race.second), Quoted(race.variable),
+                           Printable(race.first.origin.op), deed(race.first));
+  finding.effect = "the result depends on the schedule; here the other node always runs first";
+  finding.help = "make one depend on the other, with tf.control_dependencies or inside a tf.function";
+  return finding;
+}
+
+FindingKind KindOf(const Guard& guard) {
+  return guard.kind == Guard::Kind::kUninitialized ? FindingKind::kUninitialized
+         : guard.kind == Guard::Kind::kShape       ? FindingKind::kShape
+                                                   : FindingKind::kOutOfBounds;
+}
+
+Finding ExplainBrokenRule(const Execution& run, const Guard& guard, const Mask& elements) {
+  Finding finding = Opened(KindOf(guard), *run.node.origins.front());
+  finding.severity = guard.stops ? Severity::kError : Severity::kNote;
+  finding.message = Format("{} {}", OpOf(run.node), Printable(guard.message));
+  finding.help = Printable(guard.help);
+  if (!elements) return finding;
+  Locate(finding, run.results[0], elements);
+  const std::string& name = run.node.operand(0)->name;
+  if (guard.names_value) {
+    finding.operands.push_back({name.empty() ? "index" : name, run.results[0].TextAt(elements.First())});
+  } else {
+    finding.value.reset();
+  }
+  return finding;
+}
+
 Finding ExplainBadIndex(const Execution& run, const IndexFault& first, const Mask& elements) {
   Finding finding = AtNode(FindingKind::kOutOfBounds, run.node, run.operands);
   Locate(finding, run.operands[first.operand], elements);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ir/model.h"
+#include "ops/guard.h"
 #include "sanitize/declared_shapes.h"
 #include "sanitize/execution.h"
 #include "sanitize/finding.h"
@@ -35,6 +37,10 @@ Finding ExplainClamp(const Origin& origin, const Tensor& constant, ElementType t
 Finding ExplainWrap(const Execution& run, const Mask& elements, const Tensor& unwrapped);
 Finding ExplainSaturation(const Execution& run, const Mask& elements, bool collapsed);
 Finding ExplainRace(const Execution& run, const Mask& elements);
+Finding ExplainRace(const Race& race);
+
+FindingKind KindOf(const Guard& guard);
+Finding ExplainBrokenRule(const Execution& run, const Guard& guard, const Mask& elements);
 
 Finding ExplainBadIndex(const Execution& run, const IndexFault& first, const Mask& elements);
 Finding ExplainDivisionByZero(const Execution& run, const Mask& elements);

@@ -20,6 +20,7 @@ enum class FindingKind {
   kIntOverflow,
   kSaturation,
   kRace,
+  kUninitialized,
   kMismatch,  // Between two models, or a model and another runtime.
 };
 
@@ -46,6 +47,7 @@ struct Finding {
   FindingKind kind = FindingKind::kNan;
   Severity severity = Severity::kError;
   Origin origin;
+  std::optional<Origin> other;  // The second party to a race between nodes.
   std::string message;
 
   // The first faulty element: of the result or, for an index out of bounds, of the indices.

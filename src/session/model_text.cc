@@ -9,13 +9,15 @@
 #include "ir/inference.h"
 #include "ir/text_parser.h"
 #include "ir/text_syntax.h"
+#include "ops/guard.h"
 #include "ops/registry.h"
 
 namespace tensorsan {
 namespace {
 
 Op MakeStandardOp(std::string_view name, const Attributes& attributes) {
-  if (const OpDefinition* definition = FindOp(name); definition != nullptr && !definition->standard) {
+  if (const OpDefinition* definition = FindOp(name);
+      definition != nullptr && !definition->standard && name != Guard::kInfo.name) {
     throw Error(ErrorKind::kUnsupported, Format("{} belongs to a lowered graph, which is not a model", name),
                 "print the model with --ir, not with --lowered");
   }
@@ -79,10 +81,10 @@ Provenance OneOrigin(Origin origin) { return {std::make_shared<const Origin>(std
 
 }  // namespace
 
-Model LoadModel(const std::string& path, FileAccess access) {
+Model LoadModel(const std::string& path, const ReadOptions& options) {
   const auto file = Peek(path);
   return file != nullptr && LooksLikeTextIr(file->bytes()) ? ParseModel(path, file->bytes())
-                                                           : ReadModelFile(path, access);
+                                                           : ReadModelFile(path, options);
 }
 
 // In the text, a port goes by the name of its value.

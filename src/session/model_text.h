@@ -10,7 +10,7 @@
 namespace tensorsan {
 
 // Reads the text IR, or any format that ReadModelFile knows.
-Model LoadModel(const std::string& path, FileAccess access = FileAccess::kMap);
+Model LoadModel(const std::string& path, const ReadOptions& options = {});
 
 // Text that LoadModel reads as the same model, except that inputs with defaults have become constants.
 std::string ModelAsText(const Model& model, const PrintOptions& options = {});

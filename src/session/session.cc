@@ -13,6 +13,7 @@
 #include "runtime/self_check.h"
 #include "sanitize/checker.h"
 #include "session/chosen_isa.h"
+#include "session/variables.h"
 #include "tensor/cache.h"
 #include "tensor/strings.h"
 
@@ -93,13 +94,15 @@ class Session::State {
         isa(ChosenIsa()),
         pool(options.threads > 0 ? options.threads : AvailableCores()),
         contexts(pool, options.self_check),
-        checker(model, isa, options.reference) {}
+        checker(model, isa, options.reference),
+        variables(model) {}
 
   const Model model;
   const kernels::Isa isa;
   ThreadPool pool;
   ContextShelf contexts;
   Checker checker;
+  Variables variables;
   std::atomic<uint64_t> runs = 0;
 };
 
@@ -113,6 +116,7 @@ int Session::threads() const { return state_->pool.size(); }
 std::string_view Session::instruction_set() const { return kernels::Name(state_->isa); }
 
 Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
+  const Variables::Turn turn = state_->variables.Lend(inputs);
   ContextShelf::Loan loan(state_->contexts, options);
   const DrawScope draws(state_->runs++);
   const TextScope new_texts;
@@ -127,15 +131,21 @@ Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) cons
   for (Tensor& output : outcome.outputs) {
     if (output.cache() != nullptr && !options.grow_caches) output = Dense(output);
   }
+  state_->variables.Keep(outcome.outputs);
   return outcome;
 }
 
 Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options,
                        const RunOptions& run_options) const {
+  std::vector<Tensor> arguments = Dense(inputs);
+  const Variables::Turn turn = state_->variables.Lend(arguments);
   ContextShelf::Loan loan(state_->contexts, run_options);
   const DrawScope draws(state_->runs++);
   const TextScope new_texts;
-  return WithOwnStrings(state_->checker.Check(Dense(inputs), options, loan.context()));
+  Outcome outcome = WithOwnStrings(state_->checker.Check(arguments, options, loan.context()));
+  // A simulation is no run of the model itself.
+  if (options.as == ElementType::kUnknown) state_->variables.Keep(outcome.outputs);
+  return outcome;
 }
 
 std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Observer& observer) const {

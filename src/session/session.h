@@ -34,7 +34,8 @@ struct RunOptions {
 // A loaded model. Many threads may use it at once, and a forked child may go on using it.
 //
 // `inputs` are in the order of model().inputs. One that has a default may be absent. An output may share
-// its elements with an input, a weight or another output.
+// its elements with an input, a weight or another output. A model's state (Port::feeds) lasts from one run to
+// the next, unless the caller gives that input; the runs of such a model take turns.
 class Session {
  public:
   explicit Session(Model model, const SessionOptions& options = {});
