@@ -17,7 +17,7 @@ constexpr int kMostThreads = 1024;
 
 std::vector<tensorsan_port> Described(const std::vector<Port>& ports) {
   std::vector<tensorsan_port> described;
-  for (const auto& [name, declared, default_value] : ports) {
+  for (const auto& [name, declared, default_value, container, feeds] : ports) {
     tensorsan_port port{name, static_cast<tensorsan_type>(declared.element), !!default_value,
                         declared.shape.has_value()};
     for (const Dim& size : declared.shape.value_or(Dims())) {

@@ -16,9 +16,10 @@ constexpr size_t kHeadBytes = 512;
 constexpr std::string_view kFromTorch = "load it in PyTorch, and export it with torch.onnx.export";
 constexpr std::string_view kFromWeights =
     "it holds only weights: export the model from its framework to ONNX";
-constexpr std::string_view kFromTensorFlow = "convert it to ONNX with tf2onnx";
-constexpr std::string_view kUnpack = "unpack it, and give the .onnx file inside";
-constexpr std::string_view kIsAnInput = "give the .onnx file as the model, and inputs with -i";
+constexpr std::string_view kFromKeras =
+    "load it in Keras, write a SavedModel with model.export, and give that folder";
+constexpr std::string_view kUnpack = "unpack it, and give the model inside";
+constexpr std::string_view kIsAnInput = "give the model's file first, and inputs with -i";
 
 struct Magic {
   size_t offset;
@@ -28,11 +29,11 @@ struct Magic {
 
 // The zeros keep a name inside an ONNX file from matching.
 constexpr auto kMagics = std::to_array<Magic>({
-    {2, "\0\0TFL3"sv, {"a TFLite (TensorFlow Lite) model", kFromTensorFlow}},
+    {2, "\0\0TFL3"sv, {"a TFLite model", kIsAnInput}},
     {2, "\0\0ORTM"sv, {"an ONNX Runtime (.ort) model", "give the .onnx file that it was made from"}},
     {4, "\0\0\0\0{\""sv, {"a safetensors file", kFromWeights}},
     {0, "GGUF", {"a GGUF file", kFromWeights}},
-    {0, "\x89HDF", {"an HDF5 file, such as a Keras model", kFromTensorFlow}},
+    {0, "\x89HDF", {"an HDF5 file, such as a Keras model", kFromKeras}},
     {0, "\x93NUMPY", {"a NumPy array (.npy)", kIsAnInput}},
     {0, "\x89PNG", {"a PNG image", kIsAnInput}},
     {0, "\xff\xd8\xff", {"a JPEG image", kIsAnInput}},
@@ -58,7 +59,7 @@ Signature RecognizeZip(std::string_view bytes) {
     return Contains(bytes.substr(0, kHeadBytes), name) || Contains(tail, name);
   };
   if (holds("data.pkl")) return {"a PyTorch checkpoint (a zip archive)", kFromTorch};
-  if (holds("model.weights.h5")) return {"a Keras model (a zip archive)", kFromTensorFlow};
+  if (holds("model.weights.h5")) return {"a Keras model (a zip archive)", kFromKeras};
   if (holds("xl/workbook")) return {"an Excel workbook (a zip archive)", kIsAnInput};
   if (holds(".npy")) return {"a zip archive of NumPy arrays (.npz)", kIsAnInput};
   return {"a zip archive", kUnpack};
@@ -76,6 +77,8 @@ Signature RecognizeText(std::string_view bytes) {
     return {"a text form of ONNX",
             "load it with onnx.load, and save it in binary under a name that ends in .onnx"};
   }
+  if (opening.starts_with("node {") || opening.starts_with("saved_model_schema_version"))
+    return {"a text form of a TensorFlow graph", "save it again in binary, with as_text=False"};
   if (opening.starts_with('{') || opening.starts_with('[')) return {"JSON text", kIsAnInput};
   if (opening.starts_with("<?xml")) return {"XML text", "give the .onnx file that it was made from"};
   return {"a text file", kIsAnInput};

@@ -7,8 +7,8 @@
 namespace tensorsan {
 
 struct Signature {
-  std::string_view what;         // "a PyTorch checkpoint".
-  std::string_view way_to_onnx;  // What a user who took it for a model should do.
+  std::string_view what;    // "a PyTorch checkpoint".
+  std::string_view remedy;  // What a user who took it for a model should do.
 };
 
 // Nothing for ONNX, which has no signature, and for what we do not know.

@@ -35,7 +35,7 @@ Model ReadOnnxModel(const std::shared_ptr<const MappedFile>& file, const std::st
   onnx::ModelProto proto = onnx::ParseModel(file->bytes());
   if (!proto.graph) {
     throw Error(ErrorKind::kInvalid, "it holds no graph: the file is cut short, or is not an ONNX model",
-                "download it again; if it is a TensorFlow or Core ML model, convert it to ONNX");
+                "download it again; if it is a Core ML model, convert it to ONNX");
   }
   const onnx::Functions functions = onnx::IndexFunctions(proto);
   onnx::Survey(proto, functions);

@@ -13,7 +13,7 @@ using Wire = protozero::pbf_wire_type;
 static_assert(std::endian::native == std::endian::little, "numbers are read in place");
 
 [[noreturn]] void FailAsDamaged(std::string_view cause) {
-  throw Error(ErrorKind::kInvalid, Format("the file is damaged, or is not ONNX: {}", cause),
+  throw Error(ErrorKind::kInvalid, Format("the file is damaged, or is of another kind: {}", cause),
               "download or export it again");
 }
 
