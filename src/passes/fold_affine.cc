@@ -21,11 +21,12 @@ struct Affine {
   std::vector<float> shift;
 };
 
-// A convolution or a Gemm. Axis 1 of its result holds the channels.
+// A convolution or a Gemm.
 struct Layer {
   Node* node = nullptr;
   int64_t channels = 0;
   int64_t weights_axis = 0;
+  int64_t channel_axis = 1;  // Of its result.
 };
 
 std::optional<Layer> LayerOf(const Value* value) {
@@ -33,29 +34,30 @@ std::optional<Layer> LayerOf(const Value* value) {
   if (node == nullptr || !node->IsOneOf<Conv, ConvTranspose, Gemm>() || !IsRankedFloat32(value))
     return std::nullopt;
   const Value* bias = node->operand(2);
-  if (!node->operand(1)->type.constant || value->type.rank() < 2 || !value->type.dim(1).is_constant())
+  const WindowAttributes* window = node->As<Conv>();
+  if (window == nullptr) window = node->As<ConvTranspose>();
+  const int64_t axis = window != nullptr && window->channels_last ? value->type.rank() - 1 : 1;
+  if (!node->operand(1)->type.constant || value->type.rank() < 2 || !value->type.dim(axis).is_constant())
     return std::nullopt;
-  const int64_t channels = value->type.dim(1).constant();
+  const int64_t channels = value->type.dim(axis).constant();
   if (channels == 0 ||
       (bias != nullptr && (!bias->type.constant || bias->type.constant.shape() != Shape{channels})))
     return std::nullopt;
-  if (const auto* conv = node->As<Conv>(); conv != nullptr && !conv->channels_last)
-    return Layer{node, channels, 0};
-  if (const auto* conv = node->As<ConvTranspose>();
-      conv != nullptr && !conv->channels_last && conv->group == 1)
-    return Layer{node, channels, 1};
+  if (node->As<Conv>() != nullptr) return Layer{node, channels, 0, axis};
+  if (const auto* conv = node->As<ConvTranspose>(); conv != nullptr && conv->group == 1)
+    return Layer{node, channels, 1, axis};
   if (const auto* gemm = node->As<Gemm>(); gemm != nullptr && gemm->beta == 1 && value->type.rank() == 2)
     return Layer{node, channels, gemm->transB ? 0 : 1};
   return std::nullopt;
 }
 
 // The constant's element for each channel of `image`. Empty if it varies along another axis.
-std::vector<float> PerChannel(const Value* value, const TensorType& image) {
+std::vector<float> PerChannel(const Value* value, const TensorType& image, int64_t channel_axis) {
   const Tensor& constant = value->type.constant;
   if (!constant || constant.rank() > image.rank()) return {};
-  const int64_t channels = image.dim(1).constant();
+  const int64_t channels = image.dim(channel_axis).constant();
   if (constant.size() == 1) return std::vector(channels, constant.values<float>()[0]);
-  const int64_t axis = 1 - (image.rank() - constant.rank());
+  const int64_t axis = channel_axis - (image.rank() - constant.rank());
   if (axis < 0 || constant.shape()[axis] != channels || constant.size() != channels) return {};
   return {constant.values<float>().begin(), constant.values<float>().end()};
 }
@@ -79,10 +81,12 @@ Affine OfBatchNorm(const Node& node, int64_t channels) {
   return affine;
 }
 
-Affine AffineOf(const Node& node, size_t position, int64_t channels) {
+Affine AffineOf(const Node& node, size_t position, const Layer& layer) {
   if (position > 0 && !node.IsOneOf<Add, Mul>()) return {};
-  if (node.As<BatchNormalization>() != nullptr) return OfBatchNorm(node, channels);
-  std::vector<float> numbers = PerChannel(node.operand(1 - position), node.operand(position)->type);
+  if (node.As<BatchNormalization>() != nullptr)
+    return layer.channel_axis == 1 ? OfBatchNorm(node, layer.channels) : Affine();
+  std::vector<float> numbers =
+      PerChannel(node.operand(1 - position), node.operand(position)->type, layer.channel_axis);
   if (node.IsOneOf<Sub, Div>()) {
     for (float& number : numbers) number = node.As<Sub>() != nullptr ? -number : 1 / number;
   }
@@ -129,7 +133,7 @@ bool FoldInto(Graph& graph, Node& node, size_t position, Weights which) {
   Tensor weights;
   Tensor bias;
   const int flags = FaultFlagsOf([&] {
-    const Affine affine = AffineOf(node, position, layer->channels);
+    const Affine affine = AffineOf(node, position, *layer);
     const bool scales = !affine.scale.empty();
     if (scales ? !MayRewrite(operands[1], which) : affine.shift.empty()) return;
     if (!IsFinite(affine.scale) || !IsFinite(affine.shift)) return;

@@ -21,21 +21,23 @@ bool PadsWithZeros(const Node& pad) {
 bool Fold(Graph& graph, Node& node) {
   const auto* conv = node.As<Conv>();
   Node* pad = conv != nullptr ? node.operand(0)->ProducerIf<Pad>() : nullptr;
-  if (pad == nullptr || conv->channels_last || conv->pads_to_same() || !PadsWithZeros(*pad)) return false;
+  if (pad == nullptr || conv->pads_to_same() || !PadsWithZeros(*pad)) return false;
   if (!node.result()->type.shape) return false;
   const std::vector<PadAxis> amounts = Pad::Resolve(TypesOf(pad->operands()));
   const size_t spatial = amounts.size() - 2;
+  const size_t first = conv->channels_last ? 1 : 2;
   Conv padded = *conv;
   padded.auto_pad = AutoPad::kNotSet;
   padded.pads.resize(2 * spatial);
   for (size_t axis = 0; axis < amounts.size(); ++axis) {
     const auto [before, after] = amounts[axis];
-    const int64_t most = axis < 2 ? 0 : INT16_MAX;
+    const bool is_spatial = axis >= first && axis < first + spatial;
+    const int64_t most = is_spatial ? INT16_MAX : 0;
     if (std::min(before, after) < 0 || std::max(before, after) > most) return false;
-    if (axis < 2) continue;
-    const SpatialAxis own = conv->Stated(axis - 2);
-    padded.pads[axis - 2] = own.pad_before + before;
-    padded.pads[axis - 2 + spatial] = own.pad_after + after;
+    if (!is_spatial) continue;
+    const SpatialAxis own = conv->Stated(axis - first);
+    padded.pads[axis - first] = own.pad_before + before;
+    padded.pads[axis - first + spatial] = own.pad_after + after;
   }
   Patch patch(graph, node, {pad});
   Values operands = node.operands();

@@ -22,6 +22,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
     {"absorb-transposes", AbsorbTransposes, kOptional},
     {"widen-floats", WidenFloats, kRequired},
+    {"keep-layout", KeepLayout, kOptional},
     {"fold-constants", FoldConstantsButCodes, kOptional},
     {"fold-constants", FoldConstantsForFile, kOptional, kFile},
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
@@ -75,7 +76,9 @@ static_assert(RunsBefore("fold-constants", "fold-affine"), "it needs constant st
 static_assert(RunsBefore("fold-affine", "expand-norms"), "a batch norm that is folded needs no expansion");
 static_assert(RunsBefore("fold-affine", "choose-layout"), "a transpose would come between the two nodes");
 static_assert(RunsBefore("lower-codes", "fuse-integer-products"), "it folds the tables that are left");
-static_assert(RunsBefore("fold-pads", "choose-layout"), "it knows only ONNX's layout");
+static_assert(RunsBefore("fold-pads", "choose-layout"), "a transpose would come between the two nodes");
+static_assert(RunsBefore("keep-layout", "lower-codes"),
+              "a transpose would hide the codes from their product");
 static_assert(RunsBefore("join-views", "expand-operators"), "it looks for a Gemm");
 static_assert(RunsBefore("fuse-layer-norm", "fuse-rms-norm"), "a layer norm is an RMS norm of centred data");
 static_assert(RunsBefore("sink-transposes", "fuse-layer-norm"),

@@ -35,6 +35,10 @@ bool HasWeightsAmong(const Model& model, const std::vector<bool>& chosen) {
 std::vector<bool> InputsToFix(const Model& model, const SampleSource& samples) {
   std::vector<bool> fixed;
   for (const Port& input : model.inputs) fixed.push_back(static_cast<bool>(input.default_value));
+  for (const Port& output : model.outputs) {
+    const auto state = std::ranges::find(model.inputs, output.feeds, &Port::name);
+    if (!output.feeds.empty() && state != model.inputs.end()) fixed[state - model.inputs.begin()] = false;
+  }
   for (size_t sample = 0; sample < samples.names.size() && HasWeightsAmong(model, fixed); ++sample) {
     const std::vector<Tensor> given = samples.read(sample);
     for (size_t i = 0; i < fixed.size(); ++i) fixed[i] = fixed[i] && !given[i];

@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "base/function_ref.h"
 #include "formats/tensorflow/rules/rules.h"
 #include "ops/random.h"
 
@@ -59,13 +60,15 @@ Value* ArcTangent2(Lowering& c) {
   Value* angle = c.Make("Atan", {c.Make("Div", {y, c.Make("Where", {is_upright, number(1), x})})});
   Value* turn = c.Make("Where", {IsNegative(c, y), number(-std::numbers::pi), number(std::numbers::pi)});
   angle = c.Make("Where", {IsNegative(c, x), c.Make("Add", {angle, turn}), angle});
-  return c.Make("Where", {is_upright, c.Make("Mul", {c.Make("Sign", {y}), number(std::numbers::pi / 2)}), angle});
+  return c.Make("Where",
+                {is_upright, c.Make("Mul", {c.Make("Sign", {y}), number(std::numbers::pi / 2)}), angle});
 }
 
 // A condition of rank 1 chooses whole rows.
 Value* Select(Lowering& c) {
   Value *condition = c.In(0), *chosen = c.In(1);
-  if (c.Rank(condition) == 1 && c.Rank(chosen) > 1) condition = c.Unsqueeze(condition, Sequence(1, c.Rank(chosen)));
+  if (c.Rank(condition) == 1 && c.Rank(chosen) > 1)
+    condition = c.Unsqueeze(condition, Sequence(1, c.Rank(chosen)));
   return c.Make("Where", {condition, chosen, c.In(2)});
 }
 
@@ -90,7 +93,8 @@ Value* Bucketize(Lowering& c) {
   const std::vector<float> bounds = c.step().Attribute("boundaries", std::vector<float>());
   Value* x = c.Unsqueeze(c.CastTo(c.In(0), kF64), {-1});
   Value* is_below = c.Make("Less", {x, c.CastTo(c.Constant(Tensor::Vector(bounds)), kF64)});
-  return c.Make("ReduceSum", {c.CastTo(c.Make("Not", {is_below}), kI32), c.Integers({-1})}, {{"keepdims", int64_t{0}}});
+  return c.Make("ReduceSum", {c.CastTo(c.Make("Not", {is_below}), kI32), c.Integers({-1})},
+                {{"keepdims", int64_t{0}}});
 }
 
 Value* Multiply(Lowering& c) {
@@ -130,26 +134,57 @@ Value* DrawIntegers(Lowering& c) {
 
 Rules MathRules() {
   Rules rules = {
-      {"AddV2", "Add"}, {"RealDiv", "Div"}, {"Maximum", "Max"}, {"Minimum", "Min"}, {"Inv", "Reciprocal"},
-      {"Rint", "Round"}, {"LessEqual", "LessOrEqual"}, {"GreaterEqual", "GreaterOrEqual"}, {"LogicalAnd", "And"},
-      {"LogicalOr", "Or"}, {"LogicalNot", "Not"}, {"IsNan", "IsNaN"}, {"Invert", "BitwiseNot"},
-      {"SelectV2", "Where"}, {"MatrixDeterminant", "Det"}, {"_HardSwish", "HardSwish"}, {"_Prelu", "PRelu"},
-      {"AddN", AddAll}, {"AccumulateNV2", AddAll}, {"FloorDiv", FloorDivide}, {"FloorMod", FloorModulo},
-      {"Mod", Remainder}, {"TruncateMod", Remainder}, {"TruncateDiv", TruncatedDivide}, {"Atan2", ArcTangent2},
-      {"Select", Select}, {"LeftShift", Shift}, {"RightShift", Shift}, {"Cast", Cast}, {"Bucketize", Bucketize},
-      {"MatMul", Multiply}, {"BatchMatMul", Multiply}, {"BatchMatMulV2", Multiply}, {"BatchMatMulV3", Multiply},
-      {"MatrixBandPart", Band}, {"RandomUniformInt", DrawIntegers},
+      {"AddV2", "Add"},
+      {"RealDiv", "Div"},
+      {"Maximum", "Max"},
+      {"Minimum", "Min"},
+      {"Inv", "Reciprocal"},
+      {"Rint", "Round"},
+      {"LessEqual", "LessOrEqual"},
+      {"GreaterEqual", "GreaterOrEqual"},
+      {"LogicalAnd", "And"},
+      {"LogicalOr", "Or"},
+      {"LogicalNot", "Not"},
+      {"IsNan", "IsNaN"},
+      {"Invert", "BitwiseNot"},
+      {"SelectV2", "Where"},
+      {"MatrixDeterminant", "Det"},
+      {"_HardSwish", "HardSwish"},
+      {"_Prelu", "PRelu"},
+      {"AddN", AddAll},
+      {"AccumulateNV2", AddAll},
+      {"FloorDiv", FloorDivide},
+      {"FloorMod", FloorModulo},
+      {"Mod", Remainder},
+      {"TruncateMod", Remainder},
+      {"TruncateDiv", TruncatedDivide},
+      {"Atan2", ArcTangent2},
+      {"Select", Select},
+      {"LeftShift", Shift},
+      {"RightShift", Shift},
+      {"Cast", Cast},
+      {"Bucketize", Bucketize},
+      {"MatMul", Multiply},
+      {"BatchMatMul", Multiply},
+      {"BatchMatMulV2", Multiply},
+      {"BatchMatMulV3", Multiply},
+      {"MatrixBandPart", Band},
+      {"RandomUniformInt", DrawIntegers},
   };
   for (const std::string_view same :
-       {"Add", "Sub", "Mul", "Div", "Pow", "Abs", "Neg", "Sign", "Sqrt", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos",
-        "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Tanh", "Asinh", "Acosh", "Atanh", "Erf", "Floor", "Ceil",
-        "Round", "Reciprocal", "Sigmoid", "Relu", "Elu", "Selu", "Softplus", "Softsign", "Equal", "Less", "Greater",
-        "IsInf", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Softmax", "LogSoftmax"})
+       {"Add",        "Sub",       "Mul",        "Div",      "Pow",       "Abs",        "Neg",     "Sign",
+        "Sqrt",       "Exp",       "Expm1",      "Log",      "Log1p",     "Sin",        "Cos",     "Tan",
+        "Asin",       "Acos",      "Atan",       "Sinh",     "Cosh",      "Tanh",       "Asinh",   "Acosh",
+        "Atanh",      "Erf",       "Floor",      "Ceil",     "Round",     "Reciprocal", "Sigmoid", "Relu",
+        "Elu",        "Selu",      "Softplus",   "Softsign", "Equal",     "Less",       "Greater", "IsInf",
+        "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Softmax",  "LogSoftmax"})
     rules.emplace(same, same);
   rules["Square"] = [](Lowering& c) { return Square(c, c.In(0)); };
   rules["SquaredDifference"] = [](Lowering& c) { return Square(c, c.Make("Sub", c.Ins(0, 2))); };
   rules["Rsqrt"] = [](Lowering& c) { return c.Make("Reciprocal", {c.Make("Sqrt", {c.In(0)})}); };
-  rules["Erfc"] = [](Lowering& c) { return c.Make("Sub", {c.ScalarLike(1, c.In(0)), c.Make("Erf", {c.In(0)})}); };
+  rules["Erfc"] = [](Lowering& c) {
+    return c.Make("Sub", {c.ScalarLike(1, c.In(0)), c.Make("Erf", {c.In(0)})});
+  };
   rules["NotEqual"] = [](Lowering& c) { return c.Make("Not", {c.Make("Equal", c.Ins(0, 2))}); };
   rules["IsFinite"] = [](Lowering& c) {
     return c.Make("Not", {c.Make("Or", {c.Make("IsNaN", {c.In(0)}), c.Make("IsInf", {c.In(0)})})});
@@ -157,7 +192,9 @@ Rules MathRules() {
   rules["Relu6"] = [](Lowering& c) { return Clipped(c, c.In(0), 0, 6); };
   rules["_ReluN1To1"] = [](Lowering& c) { return Clipped(c, c.In(0), -1, 1); };
   rules["_Relu0To1"] = [](Lowering& c) { return Clipped(c, c.In(0), 0, 1); };
-  rules["LeakyRelu"] = [](Lowering& c) { return c.Make("LeakyRelu", {c.In(0)}, {{"alpha", c.Real("alpha", 0.2F)}}); };
+  rules["LeakyRelu"] = [](Lowering& c) {
+    return c.Make("LeakyRelu", {c.In(0)}, {{"alpha", c.Real("alpha", 0.2F)}});
+  };
   rules["_Gelu"] = [](Lowering& c) {
     return c.Make("Gelu", {c.In(0)}, {{"approximate", std::string(c.Flag("approximate") ? "tanh" : "none")}});
   };
@@ -165,7 +202,9 @@ Rules MathRules() {
     const float beta = c.Real("beta", 1);
     return c.Make("Softmax", {beta == 1 ? c.In(0) : c.Make("Mul", {c.In(0), c.ScalarLike(beta, c.In(0))})});
   };
-  rules["ClipByValue"] = [](Lowering& c) { return c.Make("Max", {c.Make("Min", {c.In(0), c.In(2)}), c.In(1)}); };
+  rules["ClipByValue"] = [](Lowering& c) {
+    return c.Make("Max", {c.Make("Min", {c.In(0), c.In(2)}), c.In(1)});
+  };
   rules["DivNoNan"] = [](Lowering& c) {
     return ZeroWhereZero(c, c.In(1), c.In(1), [&](Value* y) { return c.Make("Div", {c.In(0), y}); });
   };

@@ -10,8 +10,8 @@ namespace {
 using onnx::Composer;
 
 // The positions of the inputs. A gate's number is added to the first five.
-enum : size_t { kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kNorms = 20 };
-enum : size_t { kProjection = 16, kProjectionBias = 17, kHidden = 18, kMemory = 19 };
+constexpr size_t kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kNorms = 20;
+constexpr size_t kProjection = 16, kProjectionBias = 17, kHidden = 18, kMemory = 19;
 enum Gate : size_t { kInput, kForget, kCandidate, kOutput };
 
 class Cell {
@@ -24,7 +24,8 @@ class Cell {
     Value* input = sums[kInput] != nullptr ? c_.Make("Sigmoid", {Finish(sums, kInput, memory)})
                                            : c_.Make("Sub", {c_.ScalarLike(1, forget), forget});
     Value* candidate = Activate(Finish(sums, kCandidate, memory));
-    memory = Clipped(c_.Make("Add", {c_.Make("Mul", {forget, memory}), c_.Make("Mul", {input, candidate})}), "cell_clip");
+    memory = Clipped(c_.Make("Add", {c_.Make("Mul", {forget, memory}), c_.Make("Mul", {input, candidate})}),
+                     "cell_clip");
     Value* hidden = c_.Make("Mul", {c_.Make("Sigmoid", {Finish(sums, kOutput, memory)}), Activate(memory)});
     if (Value* projection = outer_.Maybe(kProjection)) {
       hidden = c_.Make("MatMul", {hidden, Capture(outer_.Transpose(projection, {1, 0}))});
@@ -67,13 +68,16 @@ class Cell {
 
 // Gives the outputs of all steps, and the last output and memory.
 Values LongShortTermMemory(Lowering& c) {
-  if (c.Flag("diagonal_recurrent_tensors")) Fail(ErrorKind::kUnsupported, "diagonal recurrent weights are not supported");
+  if (c.Flag("diagonal_recurrent_tensors"))
+    Fail(ErrorKind::kUnsupported, "diagonal recurrent weights are not supported");
   const bool is_one_step = c.Rank(c.In(0)) == 2;
   const bool is_batch_major = !is_one_step && c.Int("time_major", 1) == 0;
   Value* steps = is_one_step ? c.Unsqueeze(c.In(0), {0}) : c.In(0);
   if (is_batch_major) steps = c.Transpose(steps, {1, 0, 2});
   const size_t first = c.Maybe(kWeights + kInput) != nullptr ? kInput : kForget;
-  const auto joined = [&](size_t position) { return c.Transpose(c.Join(c.Ins(position + first, position + 4)), {1, 0}); };
+  const auto joined = [&](size_t position) {
+    return c.Transpose(c.Join(c.Ins(position + first, position + 4)), {1, 0});
+  };
   Value *products = c.Make("MatMul", {steps, joined(kWeights)}), *recurrence = joined(kRecurrence);
   Values operands = {c.Scalar(c.Size(steps, 0)), nullptr};
   for (const size_t state : {kHidden, kMemory})
@@ -100,8 +104,11 @@ Values LongShortTermMemory(Lowering& c) {
   const Values results = c.MakeNode(Loop(), operands, 3, std::move(regions))->results();
 
   Value* outputs = c.Reshape(results[2], c.Join({c.ShapeOf(steps, 0, 2), c.Size(operands[2], 1)}));
-  outputs = is_one_step ? c.Squeeze(outputs, {0}) : is_batch_major ? c.Transpose(outputs, {1, 0, 2}) : outputs;
-  return {outputs, c.Reshape(results[0], c.ShapeOf(c.In(kHidden))), c.Reshape(results[1], c.ShapeOf(c.In(kMemory)))};
+  outputs = is_one_step      ? c.Squeeze(outputs, {0})
+            : is_batch_major ? c.Transpose(outputs, {1, 0, 2})
+                             : outputs;
+  return {outputs, c.Reshape(results[0], c.ShapeOf(c.In(kHidden))),
+          c.Reshape(results[1], c.ShapeOf(c.In(kMemory)))};
 }
 
 }  // namespace
