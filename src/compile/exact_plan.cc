@@ -2,6 +2,7 @@
 
 #include "ir/builder.h"
 #include "ops/evaluator.h"
+#include "ops/guard.h"
 
 namespace tensorsan {
 namespace {
@@ -11,8 +12,10 @@ bool IsStoredWeight(const Node& node, size_t position, const Tensor& tensor) {
   return stored && stored.stored_data() == tensor.stored_data() && stored.shape() == tensor.shape();
 }
 
-// Copies are exact on either path, and only the reference can report an index or a divisor and go on.
+// Copies are exact on either path, and only the reference can report an index, a divisor or a broken
+// rule, and go on.
 bool NeedsTunedKernel(const Node& node, const std::vector<Tensor>& operands) {
+  if (node.As<Guard>() != nullptr) return false;
   const OpInfo& info = node.op().info();
   for (size_t i = 0; i < operands.size(); ++i) {
     if (info.index_operands.Contains(i)) return false;

@@ -4,6 +4,7 @@
 #include "ir/rewriter.h"
 #include "ops/cast.h"
 #include "ops/elementwise.h"
+#include "ops/guard.h"
 #include "ops/movement.h"
 #include "ops/rounding.h"
 #include "ops/rules.h"
@@ -58,6 +59,7 @@ bool ReturnsItsOperand(const Node& node) {
   }
   if (node.As<Dropout>() != nullptr) return node.operand(2) == nullptr || IsFilledWith(node.operand(2), 0);
   if (!operand.shape || !result.shape) return false;
+  if (node.As<Guard>() != nullptr) return IsFilledWith(node.operand(1), 0) && operand.shape == result.shape;
   if (node.As<Slice>() != nullptr) return KeepsEveryElement(node);
   if (node.As<Pad>() != nullptr) return IsFilledWith(node.operand(1), 0);
   if (const auto* transpose = node.As<Transpose>())

@@ -76,8 +76,9 @@ void OpenBrokenRule(const Trial& trial, const Execution& run, const Guard& guard
   if (!own) return;
   const Mask spoiled = result.value.size() > 0 ? own.BroadcastTo(result.value.shape()) : Mask();
   const auto explain = [&] { return ExplainBrokenRule(run, guard, spoiled); };
-  result.Add(
-      {.fault = trial.ledger.Open(*run.node.origins.front(), KindOf(guard), explain), .spoiled = spoiled});
+  result.Add({.fault = trial.ledger.Open(*run.node.origins.front(), KindOf(guard), explain),
+              .spoiled = spoiled,
+              .misshapen = guard.stops && !spoiled});
 }
 
 // Hashes and random generators are written in these, and mean to wrap.

@@ -6,6 +6,7 @@
 #include "ir/inference.h"
 #include "ops/elementwise.h"
 #include "ops/generators.h"
+#include "ops/guard.h"
 #include "ops/pooling.h"
 #include "ops/reduction.h"
 #include "ops/rounding.h"
@@ -40,7 +41,7 @@ bool HasNarrowFloats(const Graph& graph) {
 bool OnlySelects(const Node& node) {
   const Flow flow = node.op().info().flow;
   return node.op().has_regions() || (flow != Flow::kMix && flow != Flow::kElementwise) ||
-         node.IsOneOf<Relu, Neg, Abs, Where, Clip, Maximum, Minimum, MaxPool, ReduceMax, ReduceMin>();
+         node.IsOneOf<Relu, Neg, Abs, Where, Clip, Maximum, Minimum, MaxPool, ReduceMax, ReduceMin, Guard>();
 }
 
 class Narrower {

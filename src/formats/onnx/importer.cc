@@ -7,6 +7,7 @@
 #include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/foreign_node.h"
+#include "formats/onnx/guards.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/scan.h"
@@ -358,6 +359,9 @@ class Importer {
     Draft draft = DraftOf(node, std::move(operands), attributes);
     draft.result_count = ResultCount(node);
     if (foreign != nullptr) return BuildForeign(*foreign, builder, std::move(draft), node.outputs);
+    if (node.op == kGuardId)
+      return builder.MakeNode(MakeOp(draft.op, draft.attributes), draft.operands, draft.result_count)
+          ->results();
     if (IsContrib(node.op)) return BuildContrib(builder, std::move(draft));
     if (draft.op == "Constant") draft.attributes = {{"value", ConstantValue(draft.attributes)}};
     if (const OpDefinition* definition = FindOp(draft.op); definition != nullptr && definition->info->draws) {

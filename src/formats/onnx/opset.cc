@@ -5,6 +5,7 @@
 
 #include "formats/onnx/downgrade.h"
 #include "formats/text.h"
+#include "ops/guard.h"
 #include "ops/normalization.h"
 #include "ops/registry.h"
 
@@ -212,6 +213,7 @@ int64_t FirstOpsetWith(const Value* value) {
 
 int64_t LowestOpset(const Node& node, int64_t opset, bool keeps_own) {
   for (const Value* result : node.results()) opset = std::max(opset, FirstOpsetWith(result));
+  if (node.As<Guard>() != nullptr) return opset;
   const Attributes attributes = node.op().attributes();
   const auto sets = [&](std::string_view names) {
     return std::ranges::any_of(attributes, [&](const Attribute& given) { return Lists(names, given.name); });

@@ -6,6 +6,7 @@
 #include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/foreign_node.h"
+#include "formats/onnx/guards.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/sequence.h"
 #include "formats/onnx/upgrade.h"
@@ -15,7 +16,8 @@ namespace tensorsan::onnx {
 namespace {
 
 bool IsImplemented(const OperatorId& op) {
-  if (FindForeignRule(op) != nullptr || IsFlexAttention(op) || IsSequenceOp(op)) return true;
+  if (FindForeignRule(op) != nullptr || IsFlexAttention(op) || IsSequenceOp(op) || op == kGuardId)
+    return true;
   if (op.domain != DomainOf(op.name)) return IsContrib(op);
   if (op.name == "Scan" || IsComposite(op.name)) return true;
   const OpDefinition* definition = FindOp(NewestName(op.name));

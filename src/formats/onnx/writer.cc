@@ -13,12 +13,14 @@
 #include "formats/onnx/classical.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/downgrade.h"
+#include "formats/onnx/guards.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/message.h"
 #include "formats/onnx/opset.h"
 #include "formats/onnx/proto.h"
 #include "formats/unique_names.h"
 #include "ops/control_flow.h"
+#include "ops/guard.h"
 #include "tensor/strings.h"
 
 // The field numbers are those of onnx.proto.
@@ -29,6 +31,7 @@ using Type = AttributeProto::Type;
 
 constexpr size_t kSmallestExternal = 1024;  // Shape inference reads small tensors, and only from the model.
 constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kFirstIrVersionWithFunctions = 8;
 
 Message Pair(std::string_view key, std::string_view value) { return Message().Text(1, key).Text(2, value); }
 
@@ -81,24 +84,29 @@ std::string WantedName(const Node& node) {
 class Encoder {
  public:
   // With a `data_file`, large tensors go there.
-  Encoder(const Model& model, const OnnxWriteOptions& options, std::string data_file)
+  Encoder(const Model& model, const Graph& graph, const OnnxWriteOptions& options, std::string data_file)
       : model_(model),
+        graph_(graph),
         options_(options),
         data_file_(std::move(data_file)),
-        opset_(ChooseOpset(*model.graph, options.compact ? model.notes.opset : 0)) {}
+        opset_(ChooseOpset(graph, options.compact ? model.notes.opset : 0)) {}
 
   Message EncodeModel() {
     const ModelNotes& notes = model_.notes;
+    const Message graph = EncodeMainGraph();
     Message message;
-    message.Integer(1, IrVersionFor(opset_)).Text(2, "tensorsan");
+    message.Integer(1, std::max(IrVersionFor(opset_), uses_guards_ ? kFirstIrVersionWithFunctions : 0));
+    message.Text(2, "tensorsan");
     if (!notes.domain.empty()) message.Text(4, ValidText(notes.domain));
     if (notes.version != 0) message.Integer(5, notes.version);
     if (!notes.description.empty()) message.Text(6, ValidText(notes.description));
-    message.Nest(7, EncodeMainGraph()).Nest(8, Message().Text(1, "").Integer(2, opset_));
+    message.Nest(7, graph).Nest(8, Message().Text(1, "").Integer(2, opset_));
     if (uses_contrib_) message.Nest(8, Message().Text(1, kContribDomain).Integer(2, 1));
     if (classical_opset_ != 0)
       message.Nest(8, Message().Text(1, kClassicalDomain).Integer(2, classical_opset_));
     for (const auto& [key, value] : notes.metadata) message.Nest(14, Pair(ValidText(key), ValidText(value)));
+    if (uses_guards_)
+      message.Nest(8, Message().Text(1, kGuardId.domain).Integer(2, 1)).Nest(25, GuardFunction(opset_));
     return message;
   }
 
@@ -106,7 +114,7 @@ class Encoder {
 
  private:
   Message EncodeMainGraph() {
-    const Graph& graph = *model_.graph;
+    const Graph& graph = graph_;
     Message message;
     message.Text(2, model_.notes.graph_name.empty() ? "main" : ValidText(model_.notes.graph_name));
     if (!model_.notes.graph_description.empty()) message.Text(10, ValidText(model_.notes.graph_description));
@@ -249,7 +257,10 @@ class Encoder {
     }
     for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
     message.Text(3, name).Text(4, WrittenName(node.op()));
-    if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
+    if (node.As<Guard>() != nullptr) {
+      message.Text(7, kGuardId.domain);
+      uses_guards_ = true;
+    } else if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
       message.Text(7, domain);
       uses_contrib_ |= domain == kContribDomain;
       classical_opset_ = std::max(classical_opset_, ClassicalOpsetOf(node.op().name()));
@@ -325,10 +336,12 @@ class Encoder {
   }
 
   const Model& model_;
+  const Graph& graph_;  // In place of the model's own.
   const OnnxWriteOptions& options_;
   std::string data_file_;
   int64_t opset_;
   bool uses_contrib_ = false;
+  bool uses_guards_ = false;
   int64_t classical_opset_ = 0;
   std::string empty_name_;
   std::vector<std::string_view> data_;
@@ -347,11 +360,13 @@ namespace tensorsan {
 std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
                                         const OnnxWriteOptions& options) {
   std::vector<std::string> paths = {path};
-  std::optional<onnx::Encoder> encoder(std::in_place, model, options, std::string());
+  const std::unique_ptr<Graph> unguarded = options.compact ? onnx::WithoutGuards(*model.graph) : nullptr;
+  const Graph& graph = unguarded != nullptr ? *unguarded : *model.graph;
+  std::optional<onnx::Encoder> encoder(std::in_place, model, graph, options, std::string());
   onnx::Message message = encoder->EncodeModel();
   if (message.ByteSize() > options.largest_file) {
     paths.push_back(path + ".data");
-    encoder.emplace(model, options, std::filesystem::path(paths.back()).filename().string());
+    encoder.emplace(model, graph, options, std::filesystem::path(paths.back()).filename().string());
     message = encoder->EncodeModel();
     if (message.ByteSize() > OnnxWriteOptions().largest_file) {
       throw Error(ErrorKind::kLimit, "even without its weights, the model is past ONNX's limit of 2 GiB",

@@ -16,7 +16,7 @@ struct OnnxWriteOptions {
   bool keep_declared_outputs = false;
 
   // For a file that takes the model's place: keeps its opset where it can, writes every constant as an
-  // initializer, and lets each node go by its new name.
+  // initializer, lets each node go by its new name, and leaves out Guards.
   bool compact = false;
 };
 

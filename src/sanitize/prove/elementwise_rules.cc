@@ -4,6 +4,7 @@
 #include "ops/arithmetic.h"
 #include "ops/cast.h"
 #include "ops/generators.h"
+#include "ops/guard.h"
 #include "ops/logic.h"
 #include "ops/quantization.h"
 #include "ops/unary.h"
@@ -189,6 +190,8 @@ std::optional<Bounds> BoundElementwise(const Node& node, const OperandBounds& in
   if (node.As<Mean>() != nullptr) return Scaled(Total(in), Bounds::Of(Interval::Point(1.0 / std::ssize(in))));
   if (const auto* cast = node.As<Cast>()) return Converted(x, cast->to);
   if (node.As<CastLike>() != nullptr) return Converted(x, in[1].element);
+  if (node.As<Guard>() != nullptr)
+    return Combine(x, in[1], [](auto& value, auto& /*broken*/) { return value; });
   if (node.As<Clip>() != nullptr) return Clipped(node, in);
   if (node.As<Not>() != nullptr) return x.Map([](const Interval& lane) { return Negation(lane); });
   if (node.As<IsNaN>() != nullptr) return Bounds::Of(Interval::Point(0));
