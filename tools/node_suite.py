@@ -30,8 +30,19 @@ def load_cases() -> list[TestCase]:
         return load_model_tests(kind="node")
 
 
+def _assert_similar(expected: Any, actual: Any, case: TestCase) -> None:
+    """ONNX's runner passes a sequence that is cut short, and fails on one that holds a scalar."""
+    if isinstance(expected, list):
+        if not isinstance(actual, list | tuple) or len(actual) != len(expected):
+            raise AssertionError(f"expected a sequence of {len(expected)}, found {actual!r}")
+        for wanted, found in zip(expected, actual, strict=True):
+            _assert_similar(wanted, found, case)
+    else:
+        Runner.assert_similar_outputs([expected], [actual], case.rtol, case.atol)
+
+
 def failure_of(case: TestCase, prepare: Prepare) -> Exception | None:
-    """Judges a case as ONNX's own runner does."""
+    """Judges each tensor of a case as ONNX's own runner does."""
     assert case.model is not None
     assert case.data_sets is not None
     try:
@@ -41,7 +52,7 @@ def failure_of(case: TestCase, prepare: Prepare) -> Exception | None:
                 [numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x for x in values]
                 for values in data_set
             )
-            Runner.assert_similar_outputs(expected, run(inputs), case.rtol, case.atol)
+            _assert_similar(expected, run(inputs), case)
     except Exception as error:
         return error
     return None
@@ -82,6 +93,17 @@ def on_onnxruntime(model: onnx.ModelProto) -> Callable[[list[Any]], Any]:
     )
 
 
+def _is_of_training(case: TestCase) -> bool:
+    assert case.model is not None
+    domains = {node.domain for node in case.model.graph.node}
+    return "ai.onnx.preview.training" in domains or case.name.startswith("test_training_")
+
+
+def _share(names: set[str], failed: set[str]) -> str:
+    passed = len(names - failed)
+    return f"{passed} of {len(names)} ({passed / len(names):.1%})"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--failures", action="store_true", help="list each of tensorsan's failures")
@@ -89,8 +111,10 @@ def main() -> None:
     cases, patterns = load_cases(), expected_failures()
     ours = {case.name: error for case in cases if (error := failure_of(case, on_tensorsan))}
     theirs = [case.name for case in cases if failure_of(case, on_onnxruntime)]
-    for runtime, failed in (("tensorsan", len(ours)), ("ONNX Runtime", len(theirs))):
-        print(f"{runtime}: {len(cases) - failed} of {len(cases)} ({1 - failed / len(cases):.1%})")
+    everything = {case.name for case in cases}
+    inference = {case.name for case in cases if not _is_of_training(case)}
+    for runtime, failed in (("tensorsan", set(ours)), ("ONNX Runtime", set(theirs))):
+        print(f"{runtime}: {_share(everything, failed)}; training aside, {_share(inference, failed)}")
     reasons = Counter(
         next((why for why, names in patterns if names.fullmatch(name)), "unexpected") for name in ours
     )

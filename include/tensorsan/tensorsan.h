@@ -149,8 +149,12 @@ TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_options_set_threads(tenso
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_options_set_data_folder(
     tensorsan_session_options* options, const char* folder);
 
-/* `options` may be NULL. The model is copied. Its external weight files are mapped, so they must not be
- * rewritten in place. */
+/* Which entry point to load, of a model that has several. The default, "", means the usual one. */
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_options_set_signature(
+    tensorsan_session_options* options, const char* name);
+
+/* `options` may be NULL. The path is a model's file, or a SavedModel's folder. The model is copied. Its
+ * external weight files are mapped, so they must not be rewritten in place. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_load_file(const char* path,
                                                                  const tensorsan_session_options* options,
                                                                  tensorsan_session** out);
@@ -161,7 +165,8 @@ TENSORSAN_FALLIBLE tensorsan_status* tensorsan_session_load_bytes(const void* by
 /* Its runs and their outputs stay valid. */
 TENSORSAN_API void tensorsan_session_free(tensorsan_session* session);
 
-/* An input or an output, as the model declares it. */
+/* An input or an output, as the model declares it, or a part of a sequence, a map or an optional. The
+ * variables that a session keeps between runs are not listed. */
 typedef struct tensorsan_port tensorsan_port;
 
 TENSORSAN_API size_t tensorsan_session_input_count(const tensorsan_session* session);
@@ -173,7 +178,7 @@ TENSORSAN_API const tensorsan_port* tensorsan_session_output(const tensorsan_ses
 
 TENSORSAN_API const char* tensorsan_port_name(const tensorsan_port* port);
 TENSORSAN_API tensorsan_type tensorsan_port_type(const tensorsan_port* port);
-TENSORSAN_API bool tensorsan_port_is_optional(const tensorsan_port* port); /* It has a default. */
+TENSORSAN_API bool tensorsan_port_is_optional(const tensorsan_port* port); /* It may be left out. */
 TENSORSAN_API bool tensorsan_port_has_shape(const tensorsan_port* port);
 TENSORSAN_API size_t tensorsan_port_rank(const tensorsan_port* port);
 TENSORSAN_API const int64_t* tensorsan_port_shape(const tensorsan_port* port); /* -1 for an open size. */

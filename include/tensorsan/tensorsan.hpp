@@ -195,6 +195,7 @@ struct Port {
 struct SessionOptions {
   int32_t threads = 0;
   std::string data_folder = {};
+  std::string signature = {};
 };
 
 class Session {
@@ -222,6 +223,7 @@ class Session {
     Options options(detail::Make<tensorsan_session_options>(tensorsan_session_options_create));
     detail::Check(tensorsan_session_options_set_threads(options.get(), wanted.threads));
     detail::Check(tensorsan_session_options_set_data_folder(options.get(), wanted.data_folder.c_str()));
+    detail::Check(tensorsan_session_options_set_signature(options.get(), wanted.signature.c_str()));
     return options;
   }
 

@@ -59,20 +59,22 @@ LoadedModel Start(FunctionRef<Model()> read, int threads, bool exact_types) {
 }
 
 // Reports call the model by `title`.
-LoadedModel LoadFile(const nb::bytes& path, const nb::bytes& title, bool mapped, int threads,
-                     bool exact_types) {
-  const auto read = [path = StringOf(path), title = StringOf(title), mapped] {
-    Model model = LoadModel(path, {mapped ? FileAccess::kMap : FileAccess::kCopy});
+LoadedModel LoadFile(const nb::bytes& path, const nb::bytes& title, const nb::str& signature, bool mapped,
+                     int threads, bool exact_types) {
+  const auto read = [path = StringOf(path), title = StringOf(title), signature = ToBytes(signature), mapped] {
+    Model model = LoadModel(path, {mapped ? FileAccess::kMap : FileAccess::kCopy, signature});
     model.path = title;
     return model;
   };
   return Start(read, threads, exact_types);
 }
 
-LoadedModel LoadBytes(const nb::bytes& content, const nb::bytes& data_folder, int threads, bool exact_types) {
+LoadedModel LoadBytes(const nb::bytes& content, const nb::bytes& data_folder, const nb::str& signature,
+                      int threads, bool exact_types) {
   const std::string_view bytes(content.c_str(), content.size());
   const std::string folder = StringOf(data_folder);
-  return Start([&] { return ReadModelBytes(std::string(bytes), folder); }, threads, exact_types);
+  const std::string entry = ToBytes(signature);
+  return Start([&] { return ReadModelBytes(std::string(bytes), folder, entry); }, threads, exact_types);
 }
 
 nb::dict NotesOf(const LoadedModel& model) {
@@ -88,6 +90,12 @@ nb::dict NotesOf(const LoadedModel& model) {
   all["version"] = notes.version;
   all["custom_metadata_map"] = metadata;
   return all;
+}
+
+nb::list SignaturesOf(const LoadedModel& model) {
+  nb::list names;
+  for (const std::string& name : model.session()->model().signatures) names.append(ToText(name));
+  return names;
 }
 
 // Returns the number of files written.
@@ -169,6 +177,7 @@ void BindModel(nb::module_& module) {
       .def("outputs", [](const LoadedModel& model) { return model.ports().DescribeOutputs(); })
       .def("threads", [](const LoadedModel& model) { return model.session()->threads(); })
       .def("notes", NotesOf)
+      .def("signatures", SignaturesOf)
       .def("run", &LoadedModel::Run, "names"_a.none(), "values"_a, "stop"_a.none(), "grow_caches"_a)
       .def(
           "watch",

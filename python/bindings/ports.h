@@ -2,9 +2,10 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <vector>
 
-#include "ir/model.h"
+#include "formats/containers.h"
 
 namespace tensorsan::python {
 
@@ -15,6 +16,9 @@ struct Feeds {
   std::vector<Tensor> tensors;
   std::vector<nb::object> owners;
 };
+
+// Positions among the whole outputs. Absent for all of them.
+using Choice = std::optional<std::vector<size_t>>;
 
 // A model's inputs and outputs, by their Python names.
 class Ports {
@@ -28,20 +32,30 @@ class Ports {
   // For tensors that must outlive the call.
   std::vector<Tensor> Copy(const nb::dict& values) const;
 
-  // Empty if there are no names, which means all outputs.
-  std::vector<size_t> FindOutputs(nb::handle names) const;
+  // Without names, all but the state.
+  Choice FindOutputs(nb::handle names) const;
 
-  // Tuples of the name, ONNX's number for the element type, the shape, and whether there is a default.
+  // The tensors of the chosen outputs, from those of all. This alone needs no GIL.
+  std::vector<Tensor> Select(std::vector<Tensor> all, const Choice& chosen) const;
+
+  // Takes over what Select gave.
+  nb::list ToValues(std::vector<Tensor> tensors, const Choice& chosen) const;
+
+  // A PortRow of _core.pyi for each, but for the state.
   nb::list DescribeInputs() const;
   nb::list DescribeOutputs() const;
 
  private:
   Tensor Conform(const Port& port, Tensor tensor) const;
+  Tensor Take(const Port& port, nb::handle value, bool keep_cache, Feeds& feeds) const;
 
   const Model& model_;
   bool exact_types_;
-  nb::dict inputs_;  // From names to positions.
-  nb::dict outputs_;
+  std::vector<WholePort> inputs_;
+  std::vector<WholePort> outputs_;
+  nb::dict input_positions_;
+  nb::dict output_positions_;
+  Choice usual_outputs_;
 };
 
 }  // namespace tensorsan::python

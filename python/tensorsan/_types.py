@@ -14,6 +14,9 @@ if TYPE_CHECKING:
 
 Array: TypeAlias = "NDArray[Any]"
 
+# An array, unless the model says otherwise: a sequence is a list, a map a dict, and an empty optional None.
+Output: TypeAlias = "NDArray[Any] | Any"
+
 
 class Serializable(Protocol):
     """An `onnx.ModelProto`, without the need to import onnx."""

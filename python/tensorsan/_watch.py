@@ -10,10 +10,12 @@ from typing import Any, Literal, TypeAlias
 from . import _core
 from ._errors import FindingError, InvalidError
 from ._report import Report
-from ._types import Array, Precision, simulated_element
+from ._types import Output, Precision, simulated_element
 
 OnFinding: TypeAlias = Literal["raise", "log"]
-Runner: TypeAlias = Callable[[Iterable[str] | None, dict[str, Any], _core.StopFlag | None, bool], list[Array]]
+Runner: TypeAlias = Callable[
+    [Iterable[str] | None, dict[str, Any], _core.StopFlag | None, bool], list[Output]
+]
 
 _CHECKS: dict[str, bool | Precision] = {"": False, "0": False, "1": True, "fp16": "fp16", "bf16": "bf16"}
 _logger = logging.getLogger("tensorsan")
@@ -28,7 +30,7 @@ class _Watch:
 
     def run(
         self, names: Iterable[str] | None, values: dict[str, Any], stop: _core.StopFlag | None, _grow: bool
-    ) -> list[Array]:
+    ) -> list[Output]:
         outputs, views = self._model.watch(names, values, stop, self._element)
         if views is not None:
             self._tell(Report(views))

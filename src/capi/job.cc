@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "capi/background.h"
+#include "formats/containers.h"
 #include "formats/stored_tensor.h"
 #include "report/json_report.h"
 #include "report/text_report.h"
@@ -113,6 +114,7 @@ void Job::RunUnlessTaken() noexcept {
 void Job::Compute() {
   std::vector<Tensor> inputs = std::exchange(inputs_, {});
   if (cancelled_) Fail(ErrorKind::kCancelled, "the run was cancelled");
+  CompleteContainers(session_->model(), inputs);
 
   // Memory that the caller can still reach. While it is held here, the session sees it as shared.
   std::vector<Tensor> kept;

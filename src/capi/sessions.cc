@@ -2,12 +2,14 @@
 
 #include "base/memory.h"
 #include "capi/border.h"
+#include "formats/containers.h"
 #include "formats/model_file.h"
 #include "session/model_text.h"
 
 struct tensorsan_session_options {
   tensorsan::SessionOptions session;
   std::string data_folder;
+  std::string signature;
 };
 
 namespace tensorsan::capi {
@@ -15,26 +17,38 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
-std::vector<tensorsan_port> Described(const std::vector<Port>& ports) {
+tensorsan_port Described(const Port& from) {
+  const TensorType& declared = from.declared;
+  const bool is_optional = from.default_value || (from.container != nullptr && from.container->optional);
+  tensorsan_port port{from.name, static_cast<tensorsan_type>(declared.element), is_optional,
+                      declared.shape.has_value()};
+  for (const Dim& size : declared.shape.value_or(Dims())) {
+    port.shape.push_back(size.is_constant() ? size.constant() : -1);
+    port.size_names.emplace_back(size.symbol().value_or(""));
+  }
+  return port;
+}
+
+std::vector<tensorsan_port> Described(const std::vector<WholePort>& wholes, const std::vector<Port>& ports) {
   std::vector<tensorsan_port> described;
-  for (const auto& [name, declared, default_value] : ports) {
-    tensorsan_port port{name, static_cast<tensorsan_type>(declared.element), !!default_value,
-                        declared.shape.has_value()};
-    for (const Dim& size : declared.shape.value_or(Dims())) {
-      port.shape.push_back(size.is_constant() ? size.constant() : -1);
-      port.size_names.emplace_back(size.symbol().value_or(""));
-    }
-    described.push_back(std::move(port));
+  for (const WholePort& whole : wholes) {
+    if (whole.is_state) continue;
+    for (const Port& part : std::span(ports).subspan(whole.first, whole.count))
+      described.push_back(Described(part));
   }
   return described;
 }
 
+const tensorsan_session_options& OrDefaults(const tensorsan_session_options* options) {
+  static const tensorsan_session_options defaults;
+  return options != nullptr ? *options : defaults;
+}
+
 std::unique_ptr<tensorsan_session> Open(Model model, const tensorsan_session_options* options) {
   auto handle = std::make_unique<tensorsan_session>();
-  handle->inputs = Described(model.inputs);
-  handle->outputs = Described(model.outputs);
-  handle->session =
-      std::make_shared<Session>(std::move(model), options != nullptr ? options->session : SessionOptions());
+  handle->inputs = Described(WholeInputs(model), model.inputs);
+  handle->outputs = Described(WholeOutputs(model), model.outputs);
+  handle->session = std::make_shared<Session>(std::move(model), OrDefaults(options).session);
   return handle;
 }
 
@@ -65,9 +79,17 @@ tensorsan_status* tensorsan_session_options_set_data_folder(tensorsan_session_op
   return Guarded([&] { NotNull(options, "options")->data_folder = NotNull(folder, "folder"); });
 }
 
+tensorsan_status* tensorsan_session_options_set_signature(tensorsan_session_options* options,
+                                                          const char* name) {
+  return Guarded([&] { NotNull(options, "options")->signature = NotNull(name, "name"); });
+}
+
 tensorsan_status* tensorsan_session_load_file(const char* path, const tensorsan_session_options* options,
                                               tensorsan_session** out) {
-  return Create(out, [&] { return Open(LoadModel(NotNull(path, "path"), {FileAccess::kCopy}), options); });
+  return Create(out, [&] {
+    return Open(LoadModel(NotNull(path, "path"), {FileAccess::kCopy, OrDefaults(options).signature}),
+                options);
+  });
 }
 
 tensorsan_status* tensorsan_session_load_bytes(const void* bytes, size_t size,
@@ -76,7 +98,9 @@ tensorsan_status* tensorsan_session_load_bytes(const void* bytes, size_t size,
   return Create(out, [&] {
     RequireMemory(size);
     std::string copy = size == 0 ? "" : std::string(static_cast<const char*>(NotNull(bytes, "bytes")), size);
-    return Open(ReadModelBytes(std::move(copy), options != nullptr ? options->data_folder : ""), options);
+    return Open(
+        ReadModelBytes(std::move(copy), OrDefaults(options).data_folder, OrDefaults(options).signature),
+        options);
   });
 }
 

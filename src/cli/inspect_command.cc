@@ -1,6 +1,7 @@
 #include <array>
 
 #include "cli/commands.h"
+#include "formats/containers.h"
 #include "report/table.h"
 #include "session/model_text.h"
 #include "session/summary.h"
@@ -30,13 +31,17 @@ std::string DescribeFlops(const ModelSummary& summary) {
   return (summary.trace.flops_complete ? "" : "at least ") + WithPrefix(summary.trace.flops) + condition;
 }
 
-std::string PortTable(const std::vector<Port>& ports, const Values& values) {
+std::string PortTable(const std::vector<WholePort>& wholes, const std::vector<Port>& ports,
+                      const Values& values) {
   TableRows rows;
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const Port& port = ports[i];
-    const bool inferred = !port.declared.shape && values[i]->type;
-    rows.push_back({port.name, Describe(inferred ? values[i]->type : port.declared),
-                    port.default_value ? "has a default" : ""});
+  for (const WholePort& whole : wholes) {
+    const Port& port = ports[whole.first];
+    const TensorType& inferred = values[whole.first]->type;
+    const bool is_vague = whole.container == nullptr && !port.declared.shape && inferred;
+    rows.push_back({std::string(whole.name), is_vague ? Describe(inferred) : DescribeType(whole, ports),
+                    whole.is_state       ? "state"
+                    : port.default_value ? "has a default"
+                                         : ""});
   }
   return FormatTable(rows, "<<<");
 }
@@ -58,8 +63,8 @@ std::string SummaryAsText(const Model& model, const ModelSummary& summary, const
     return Format("{}\n{}", palette.Bold(title), body.empty() ? "  none\n" : body);
   };
   return section(Printable(model.path), FormatTable(facts, "<<")) +
-         section("inputs", PortTable(model.inputs, model.graph->arguments())) +
-         section("outputs", PortTable(model.outputs, model.graph->outputs())) +
+         section("inputs", PortTable(WholeInputs(model), model.inputs, model.graph->arguments())) +
+         section("outputs", PortTable(WholeOutputs(model), model.outputs, model.graph->outputs())) +
          section("operators", FormatTable(operators, "><"));
 }
 

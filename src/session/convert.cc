@@ -362,6 +362,7 @@ const std::vector<ConvertTarget>& ConvertTargets() {
 
 Conversion ConvertModel(const Model& model, const std::string& path, const ConvertOptions& options) {
   const ConvertTarget& target = CheckOptionsOf(options);
+  RequireWritablePorts(model);
   const double tolerance = options.tolerance.value_or(target.default_tolerance);
   const std::vector<bool> fixed =
       IsQuantized(options.to) ? InputsToFix(model, options.samples) : std::vector<bool>();

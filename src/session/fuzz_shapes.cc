@@ -66,6 +66,8 @@ ShapeSpace::ShapeSpace(const Model& model, const std::vector<Tensor>& sample, co
   for (size_t input = 0; input < sample.size(); ++input) {
     const Port& port = model.inputs[input];
     if (!sample[input] || !port.declared.shape) continue;
+    // The parts of a sequence or a map must keep fitting each other.
+    if (port.container != nullptr && port.container->kind != Container::Kind::kTensor) continue;
     for (size_t axis = 0; axis < port.declared.dims().size(); ++axis) {
       const Dim& dim = port.declared.dims()[axis];
       if (dim.is_constant()) continue;

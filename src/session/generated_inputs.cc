@@ -140,7 +140,10 @@ std::vector<Tensor> GenerateInputs(const Model& model, const SizeSettings& setti
     const Port& port = model.inputs[i];
     if (port.default_value) continue;
     try {
-      Require(port.declared && port.declared.shape, "the model does not declare its type and rank");
+      const bool is_sequence =
+          port.container != nullptr && port.container->kind == Container::Kind::kSequence;
+      Require(port.declared && (is_sequence ? port.container->item : port.declared).shape,
+              "the model does not declare its type and rank");
       std::mt19937_64 random(i);
       inputs[i] = Generate(*sized.graph->arguments()[i], random);
     } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "formats/containers.h"
 #include "ir/text_syntax.h"
 #include "report/table.h"
 #include "session/generated_inputs.h"
@@ -55,6 +56,8 @@ InputRange Implied(const Model& model, size_t input, const Samples& samples) {
     return InputRange{port.name, element, span.low, span.high, source};
   };
   if (element == ElementType::kString) return range({0, 0}, Source::kFixed);
+  if (HoldsStructure(model.inputs, input))
+    return range(seen.empty() ? GeneratedValue(model, input) : seen.span, Source::kFixed);
   if (port.default_value) {
     const bool overridden = !seen.empty();
     if (!overridden) seen.Add(port.default_value);
@@ -106,6 +109,8 @@ void ApplyArgument(const Model& model, const std::string& argument, InputRanges&
                               return Quoted(known.name);
                             }));
   }
+  if (HoldsStructure(model.inputs, range - ranges.begin()))
+    refuse("is for the structure of a sequence, a map or an optional", "give a range only for its values");
   if (range->source == Source::kUser)
     refuse("is the second range for that input", "give each input one range");
   if (range->element == ElementType::kString) refuse("is for an input of strings", "leave it out");

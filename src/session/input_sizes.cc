@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <array>
 
+#include "base/arithmetic.h"
+#include "formats/containers.h"
 #include "ir/text_syntax.h"
 #include "ops/logic.h"
+#include "tensor/convert.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -12,6 +16,7 @@ namespace {
 constexpr int64_t kBatch = 1;
 constexpr int64_t kLength = 128;
 constexpr int64_t kImageSide = 224;
+constexpr int64_t kEntries = 2;  // Of a sequence or a map.
 constexpr auto kOtherSizes = std::to_array<int64_t>({64, 32, 48, 16, 8, 256, 512, 1024, 4, 3, 2, 1});
 
 // The search for sizes stops after tracing this many nodes.
@@ -37,13 +42,45 @@ int64_t UsualSize(const Dims& dims, size_t axis) {
   return is_image ? kImageSide : kLength;
 }
 
+// The type whose sizes are to be chosen. For a sequence it is that of each item.
+TensorType SizableType(const Model& model, size_t input) {
+  const Port& port = model.inputs[input];
+  if (port.container == nullptr) return port.declared;
+  if (HoldsStructure(model.inputs, input)) return {};
+  const TensorType& item = port.container->item;
+  return port.container->kind == Container::Kind::kMap ? TensorType::Of(item.element, {kEntries}) : item;
+}
+
+// Turns sizable types into those of the parts: an optional is there, and a sequence or a map has kEntries.
+void SizeContainers(const Model& model, std::vector<TensorType>& types) {
+  for (const WholePort& input : WholeInputs(model)) {
+    if (input.container == nullptr) continue;
+    const std::span<TensorType> parts = std::span(types).subspan(input.first, input.count);
+    if (input.container->optional) parts.back() = TensorType::OfConstant(Tensor::Scalar(true));
+    if (input.Is(Container::Kind::kMap)) {
+      const ElementType key = input.container->key;
+      parts[1] = TensorType::OfConstant(
+          key == ElementType::kString
+              ? MakeStrings({kEntries}, std::array<std::string_view, kEntries>{"one", "two"})
+              : Convert(Tensor::Vector<int64_t>({0, 1}), key));
+    } else if (input.Is(Container::Kind::kSequence)) {
+      const std::optional<Shape> item = parts[0].StaticShape();
+      parts[0] = item ? TensorType::Of(parts[0].element, {CheckedMultiply(kEntries, ElementCount(*item))})
+                      : model.inputs[input.first].declared;
+      parts[1] = item ? TensorType::OfConstant(SequenceTable::Of(std::vector(kEntries, *item)))
+                      : model.inputs[input.first + 1].declared;
+    }
+  }
+}
+
 std::vector<OpenSize> FindOpenSizes(const Model& model) {
   std::vector<OpenSize> sizes;
   std::map<std::pair<std::string, std::vector<int64_t>>, size_t> by_spelling;
   for (size_t i = 0; i < model.inputs.size(); ++i) {
     const Port& input = model.inputs[i];
-    if (input.default_value || !input.declared.shape) continue;
-    const Dims& dims = input.declared.dims();
+    const TensorType type = SizableType(model, i);
+    if (input.default_value || !type.shape) continue;
+    const Dims& dims = type.dims();
     for (size_t axis = 0; axis < dims.size(); ++axis) {
       if (dims[axis].is_constant()) continue;
       std::vector<int64_t> unknowns;
@@ -51,7 +88,8 @@ std::vector<OpenSize> FindOpenSizes(const Model& model) {
       const auto [entry, is_new] = by_spelling.try_emplace({spelling, unknowns}, sizes.size());
       OpenSize& size = is_new ? sizes.emplace_back(OpenSize{.value = INT64_MAX}) : sizes[entry->second];
       if (is_new && dims[axis].symbol()) size.names.emplace_back(*dims[axis].symbol());
-      size.names.push_back(Format("{}:{}", input.name, axis));
+      size.names.push_back(
+          Format("{}:{}", input.container != nullptr ? input.container->name : input.name, axis));
       size.places.emplace_back(i, axis);
       size.value = std::min(size.value, UsualSize(dims, axis));
       size.is_batch = size.value == kBatch;
@@ -109,13 +147,15 @@ class SizeSearch {
     std::vector<TensorType> types;
     for (size_t i = 0; i < model_.inputs.size(); ++i) {
       const Port& input = model_.inputs[i];
-      const Tensor known =
-          input.default_value ? input.default_value : ComparedConstant(*model_.graph->arguments()[i]);
-      types.push_back(known ? TensorType::OfConstant(known) : input.declared);
+      const Tensor known = input.default_value || input.container != nullptr
+                               ? input.default_value
+                               : ComparedConstant(*model_.graph->arguments()[i]);
+      types.push_back(known ? TensorType::OfConstant(known) : SizableType(model_, i));
     }
     for (const OpenSize& size : sizes) {
       for (const auto& [input, axis] : size.places) (*types[input].shape)[axis] = size.value;
     }
+    SizeContainers(model_, types);
     const ShapeTrace trace = TraceShapes(graph_, types);
     // Even a trace that stops at once has listed the live nodes.
     spent_ += static_cast<int64_t>(graph_.node_id_limit()) / 8 + trace.nodes_passed + std::ssize(types);
@@ -208,7 +248,9 @@ std::vector<Port> InputsWithSizes(const Model& model, const SizeSettings& settin
   std::vector<Port> inputs = model.inputs;
   for (const OpenSize& size : sizes) {
     if (!size.is_set) continue;
-    for (const auto& [input, axis] : size.places) (*inputs[input].declared.shape)[axis] = size.value;
+    for (const auto& [input, axis] : size.places) {
+      if (inputs[input].container == nullptr) (*inputs[input].declared.shape)[axis] = size.value;
+    }
   }
   return inputs;
 }

@@ -48,6 +48,7 @@ ModelCensus CensusOf(const Model& model) {
 Optimization OptimizeModel(const Model& model, const std::string& path, const OptimizeOptions& options) {
   RequireKnownPasses(options.disabled_passes);
   RequireKnownPasses(options.print_after);
+  RequireWritablePorts(model);
   const std::vector<Port> inputs = InputsWithSizes(model, options.dims);
   const Draft draft(path);
 

@@ -14,7 +14,7 @@ from .. import _core
 from .._commands import optimize
 from .._errors import Error, FindingError, InvalidError
 from .._session import Session, open_model
-from .._types import Array
+from .._types import Output
 from .._watch import runner
 from . import _errors
 from ._binding import IOBinding
@@ -57,11 +57,14 @@ def _spelled_sizes(source: str | bytes) -> dict[str, dict[int, str]]:
 def _node_arg(
     row: _core.PortRow, spelled: Mapping[str, Mapping[int, str]], options: SessionOptions
 ) -> NodeArg:
-    name, element, shape, _ = row
+    name, element, shape, _, kind, optional, key = row
     names = spelled.get(name, {})
     sizes = [(names.get(axis) or None) if size is None else size for axis, size in enumerate(shape or ())]
     fixed = [options._sizes.get(size, size) if isinstance(size, str) else size for size in sizes]
-    return NodeArg(name, type_string(element), fixed)
+    tensor = type_string(element)
+    entries = f"map({type_string(key).removeprefix('tensor(').removesuffix(')')},{tensor})"
+    held = {"tensor": tensor, "sequence": f"seq({tensor})", "map": entries, "maps": f"seq({entries})"}[kind]
+    return NodeArg(name, f"optional({held})" if optional else held, fixed if kind == "tensor" else [])
 
 
 class InferenceSession:
@@ -110,7 +113,7 @@ class InferenceSession:
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
         run_options: RunOptions | None = None,
-    ) -> list[Array]:
+    ) -> list[Output]:
         """Returns the named outputs, or all."""
         try:
             return self._runner(
@@ -129,7 +132,8 @@ class InferenceSession:
             raise _errors.of_run(error) from None
 
     def _require_inputs(self, input_feed: Mapping[str, Any]) -> None:
-        if missing := [arg.name for arg in self._inputs_meta if arg.name not in input_feed]:
+        required = [arg.name for arg in self._inputs_meta if not arg.type.startswith("optional")]
+        if missing := [name for name in required if name not in input_feed]:
             raise ValueError(
                 f"Required inputs ({missing}) are missing from input feed ({list(input_feed)})."
             ) from None
@@ -138,7 +142,7 @@ class InferenceSession:
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        callback: Callable[[list[Array], Any, str], object],
+        callback: Callable[[list[Output], Any, str], object],
         user_data: Any,
         run_options: RunOptions | None = None,
     ) -> None:

@@ -25,6 +25,24 @@ std::string SafeStem(std::string_view name) {
 
 }  // namespace
 
+std::vector<NamedTensor> ArraysOf(const Model& model, const WholePort& output,
+                                  const std::vector<Tensor>& tensors) {
+  using Kind = Container::Kind;
+  const size_t first = output.first;
+  std::vector<NamedTensor> arrays;
+  if (!IsPresent(output, tensors)) return arrays;
+  if (output.Is(Kind::kSequence)) {
+    for (Tensor& item : UnpackSequence(tensors[first], tensors[first + 1]))
+      arrays.push_back({Format("{}.{}", output.name, arrays.size()), std::move(item)});
+    return arrays;
+  }
+  arrays.push_back({model.outputs[first].name, tensors[first]});
+  if (output.Is(Kind::kMap)) arrays.push_back({model.outputs[first + 1].name, tensors[first + 1]});
+  if (output.Is(Kind::kMapForEachRow))
+    arrays.push_back({Format("{}.keys", output.name), output.container->columns});
+  return arrays;
+}
+
 std::vector<std::string> WriteOutputs(const std::string& folder, const std::vector<NamedTensor>& outputs) {
   std::error_code error;
   std::filesystem::create_directories(folder, error);

@@ -13,10 +13,4 @@ inline constexpr std::string_view kClassicalDomain = "ai.onnx.ml";
 // The version of that domain in which one of our operators is written, or zero if it belongs to another.
 int64_t ClassicalOpsetOf(std::string_view op);
 
-// Whether the operator needs a map, a type that we lack.
-inline bool NeedsMaps(const OperatorId& op) {
-  return op.domain == kClassicalDomain &&
-         (op.name == "ZipMap" || op.name == "DictVectorizer" || op.name == "CastMap");
-}
-
 }  // namespace tensorsan::onnx

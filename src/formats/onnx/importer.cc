@@ -4,18 +4,21 @@
 #include <unordered_map>
 
 #include "base/function_ref.h"
+#include "formats/onnx/boundary.h"
 #include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
+#include "formats/onnx/control_flow.h"
 #include "formats/onnx/foreign_node.h"
 #include "formats/onnx/guards.h"
 #include "formats/onnx/locations.h"
+#include "formats/onnx/maps.h"
+#include "formats/onnx/optionals.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/scan.h"
 #include "formats/onnx/scope.h"
 #include "formats/onnx/upgrade.h"
 #include "formats/unique_names.h"
 #include "ir/builder.h"
-#include "ops/control_flow.h"
 #include "ops/random.h"
 #include "tensor/strings.h"
 
@@ -23,7 +26,6 @@ namespace tensorsan::onnx {
 namespace {
 
 using Type = AttributeProto::Type;
-using BoundAttributes = std::vector<BoundAttribute>;
 
 // Inlining copies names and attributes, so a small file could otherwise fill the memory within the node
 // limit.
@@ -43,20 +45,8 @@ struct Place {
 
   Site site() const { return {&scope, call, opset}; }
   void Define(std::string_view name, Value* value) const { scope.Define(name, {value, &region}); }
-  void Define(std::string_view name, const Item& item) const {
-    scope.Define(
-        name, {item.tensor, &region, item.sequence ? std::make_shared<Sequence>(*item.sequence) : nullptr});
-  }
+  void Define(std::string_view name, const Item& item) const { scope.Define(name, BindingOf(item, region)); }
 };
-
-// Nested steps stay outside `step`, so that an error names only the innermost node.
-void AtNode(const NodeProto& node, FunctionRef<void()> step) {
-  try {
-    step();
-  } catch (const Error& error) {
-    throw error.Within(Describe(node));
-  }
-}
 
 Items FindOperands(const NodeProto& node, const Place& place) {
   Items operands;
@@ -78,7 +68,7 @@ Items FindOutputs(const GraphProto& graph, const Place& place) {
   Items outputs;
   for (const ValueInfoProto& output : graph.outputs) {
     const Binding* binding = place.scope.Find(output.name);
-    if (binding == nullptr || (binding->value == nullptr && binding->sequence == nullptr)) {
+    if (binding == nullptr || (binding->value == nullptr && binding->container == nullptr)) {
       Fail(ErrorKind::kInvalid, "the output {} is undefined: no node, input or initializer has that name",
            Quoted(output.name));
     }
@@ -92,12 +82,6 @@ size_t ResultCount(const NodeProto& node) {
   size_t count = node.outputs.size();
   while (node.op.name != "Split" && count > 1 && node.outputs[count - 1].empty()) --count;
   return count;
-}
-
-const BoundAttribute& FindSubgraph(const BoundAttributes& attributes, std::string_view name) {
-  const auto found = std::ranges::find(attributes, name, &BoundAttribute::name);
-  Require(found != attributes.end() && found->proto->graph, "the subgraph '{}' is missing", name);
-  return *found;
 }
 
 // A Constant has one attribute, in any of several forms.
@@ -120,24 +104,6 @@ Tensor ConstantValue(const Attributes& attributes) {
   if (name == "value_int") return Tensor::Scalar(read(int64_t{}));
   if (name == "value_ints") return Tensor::Vector(read(std::vector<int64_t>()));
   Fail(ErrorKind::kUnsupported, "the attribute {} is not supported", Quoted(name));
-}
-
-TensorType DeclaredInputType(const ValueInfoProto& input, const Tensor& default_value) {
-  if (default_value) {
-    const TensorType actual = TensorType::Of(default_value.element(), default_value.shape());
-    const TensorType declared{actual.element, input.shape};
-    return Conflict(declared, actual) ? actual : declared;
-  }
-  try {
-    if (!input.container.empty()) {
-      throw Error(ErrorKind::kUnsupported,
-                  Format("it is {}, and only tensors are supported", input.container),
-                  "export the model with tensors as its inputs");
-    }
-    return {ElementTypeOf(input.element), input.shape};
-  } catch (const Error& error) {
-    throw error.Within(Format("input {}", Quoted(input.name)));
-  }
 }
 
 size_t CopiedBytes(const NodeProto& node, const BoundAttributes& attributes, const Origin& origin) {
@@ -173,27 +139,21 @@ class Importer {
     Region region(*model.graph);
     Scope scope(main);
     const Place place{region, scope, nullptr, proto_.opset};
+    Boundary boundary(main, model);
     const auto initializers = InputInitializers(main);
     for (const ValueInfoProto& input : main.inputs) {
       const TensorRef* initializer = initializers.at(input.name);
       // Before IR version 4, every weight had to be listed as an input.
       if (initializer != nullptr && proto_.ir_version < 4) continue;
-      Port port{.name = std::string(input.name)};
-      if (initializer != nullptr) port.default_value = ReadWeight(*initializer);
-      port.declared = DeclaredInputType(input, port.default_value);
-      place.Define(input.name, model.graph->AddArgument(port.name, port.declared));
-      model.inputs.push_back(std::move(port));
+      place.Define(input.name,
+                   boundary.AddInput(input, initializer != nullptr ? ReadWeight(*initializer) : Tensor()));
     }
     for (const TensorRef& initializer : main.initializers) {
       if (scope.Find(initializer.name) == nullptr) ImportWeight(initializer, place);
     }
     ImportNodes(main, place);
-    model.graph->SetOutputs(OnlyTensors(FindOutputs(main, place), "output"));
+    boundary.SetOutputs(FindOutputs(main, place));
     EraseUnusedTinyWeights(*model.graph);
-    for (const ValueInfoProto& output : main.outputs) {
-      const ElementType element = ElementTypeNumbered(output.element).value_or(ElementType::kUnknown);
-      model.outputs.push_back({std::string(output.name), {element, output.shape}});
-    }
     return model;
   }
 
@@ -293,19 +253,27 @@ class Importer {
 
   Items Build(const NodeProto& node, const Provenance& origins, Items items,
               const BoundAttributes& attributes, const Place& place) {
-    if (node.op.name == "If") return BuildIf(node, origins, items, attributes, place);
-    if (node.op.name == "Loop") return BuildLoop(node, origins, std::move(items), attributes, place);
-    if (node.op.name == "Identity" && items.size() == 1 && node.outputs.size() == 1 && items[0].sequence)
+    if (IsControlOp(node.op)) {
+      const Depth depth = place.depth.InSubgraph();
+      const auto import = [&](const BoundAttribute& subgraph, const Items& arguments, Region& region) {
+        return ImportSubgraph(node, subgraph, arguments, region, depth);
+      };
+      return BuildControlOp({node, origins, attributes, place.region, depth.subgraphs, import},
+                            std::move(items));
+    }
+    if (node.op.name == "Identity" && items.size() == 1 && node.outputs.size() == 1 && IsContainer(items[0]))
       return items;
     Builder builder(place.region.graph(), origins);
+    if (IsSequenceOp(node.op) || IsOptionalOp(node.op) || IsMapOp(node.op)) {
+      AtNode(node, [&] { items = {BuildContainerOp(node, builder, items, attributes)}; });
+      return items;
+    }
     Values operands;
-    if (!IsSequenceOp(node.op)) AtNode(node, [&] { operands = OnlyTensors(items, "input"); });
+    AtNode(node, [&] { operands = OnlyTensors(items, "input"); });
     if (node.op.name == "Scan")
       return AsItems(BuildScan(node, builder, std::move(operands), attributes, place));
     AtNode(node, [&] {
-      if (IsSequenceOp(node.op)) {
-        items = {BuildSequenceOp(builder, DraftOf(node, {}, attributes), items)};
-      } else if (IsFlexAttention(node.op)) {
+      if (IsFlexAttention(node.op)) {
         items = {{BuildFlex(node, builder, std::move(operands), attributes, place)}};
       } else {
         items = AsItems(BuildPlain(node, builder, std::move(operands), attributes, place));
@@ -314,12 +282,23 @@ class Importer {
     return items;
   }
 
-  // Without the attributes named in `subgraphs`.
+  Item BuildContainerOp(const NodeProto& node, Builder& builder, const Items& items,
+                        const BoundAttributes& attributes) {
+    if (IsSequenceOp(node.op)) return BuildSequenceOp(builder, DraftOf(node, {}, attributes), items);
+    if (IsMapOp(node.op)) return BuildMapOp(builder, DraftOf(node, {}, attributes), items);
+    const auto attribute = std::ranges::find(attributes, "type", &BoundAttribute::name);
+    if (attribute == attributes.end() || attribute->proto->type != Type::kTypeProto)
+      return BuildOptionalOp(builder, DraftOf(node, {}, attributes), items, nullptr);
+    const TypeProto type = ParseType(attribute->proto->bytes);
+    return BuildOptionalOp(builder, DraftOf(node, {}, attributes, {"type"}), items, &type);
+  }
+
+  // Without the attributes named in `left_out`.
   Draft DraftOf(const NodeProto& node, Values operands, const BoundAttributes& attributes,
-                std::initializer_list<std::string_view> subgraphs = {}) {
+                std::initializer_list<std::string_view> left_out = {}) {
     Draft draft{node.op.name, {}, std::move(operands), node.outputs.size()};
     for (const BoundAttribute& attribute : attributes) {
-      if (std::ranges::count(subgraphs, attribute.name) == 0)
+      if (std::ranges::count(left_out, attribute.name) == 0)
         draft.attributes.push_back({std::string(attribute.name), ValueOf(node, attribute)});
     }
     return draft;
@@ -342,7 +321,7 @@ class Importer {
       case Type::kStrings: return std::vector<std::string>(proto.strings.begin(), proto.strings.end());
       case Type::kTensor: return ReadTensor(proto.bytes, /*sparse=*/false);
       case Type::kSparseTensor: return ReadTensor(proto.bytes, /*sparse=*/true);
-      case Type::kGraph: case Type::kOther: break;
+      case Type::kGraph: case Type::kTypeProto: case Type::kOther: break;
     }
     // clang-format on
     Fail(ErrorKind::kUnsupported, "the attribute {} has a type that this operator does not take",
@@ -370,83 +349,6 @@ class Importer {
       draft.attributes.push_back({std::string(kStreamAttribute), StreamNamed(name)});
     }
     return BuildStandard(builder, std::move(draft), *place.opset);
-  }
-
-  Items BuildIf(const NodeProto& node, const Provenance& origins, const Items& items,
-                const BoundAttributes& attributes, const Place& place) {
-    BoundAttributes branches;
-    Values operands;
-    AtNode(node, [&] {
-      branches = {FindSubgraph(attributes, "then_branch"), FindSubgraph(attributes, "else_branch")};
-      operands = OnlyTensors(items, "input");
-      Require(operands.size() == 1, "it takes one input, not {}", operands.size());
-      Require(attributes.size() == 2, "it takes no attributes but its subgraphs");
-    });
-    Regions regions;
-    Items results;
-    for (const BoundAttribute& branch : branches) {
-      Region region(*regions.emplace_back(std::make_unique<Graph>()), &place.region);
-      const Items outputs = ImportSubgraph(node, branch, {}, region, place.depth.InSubgraph());
-      AtNode(node, [&] {
-        Require(outputs.size() == node.outputs.size(), "a subgraph gives {} outputs, not {}", outputs.size(),
-                node.outputs.size());
-        if (regions.size() == 1) results = outputs;
-        MergeInto(results, outputs);
-        region.graph().SetOutputs(ValuesOf(Builder(region.graph(), origins), outputs));
-      });
-      operands.insert(operands.end(), region.captured().begin(), region.captured().end());
-    }
-    AtNode(node, [&] {
-      const size_t count = regions[0]->outputs().size();
-      Builder builder(place.region.graph(), origins);
-      results = Regrouped(results, builder.MakeNode(If(), operands, count, std::move(regions))->results());
-    });
-    return results;
-  }
-
-  Items BuildLoop(const NodeProto& node, const Provenance& origins, Items items,
-                  const BoundAttributes& attributes, const Place& place) {
-    Builder builder(place.region.graph(), origins);
-    const BoundAttribute* subgraph = nullptr;
-    Values operands;
-    const Depth depth = place.depth.InSubgraph();
-    items.resize(std::max<size_t>(items.size(), 2));
-    AtNode(node, [&] {
-      subgraph = &FindSubgraph(attributes, "body");
-      Require(attributes.size() == 1, "it takes no attributes but its subgraphs");
-      OnlyTensors(std::span(items).first(2), "input");
-      operands = ValuesOf(builder, items);
-      Require(std::find(operands.begin() + 2, operands.end(), nullptr) == operands.end(),
-              "a carried value may not be omitted");
-    });
-    Regions regions;
-    Graph& body = *regions.emplace_back(std::make_unique<Graph>());
-    body.AddArgument({}, TensorType::Of(ElementType::kI64, {}));
-    body.AddArgument({}, TensorType::Of(ElementType::kBool, {}));
-    // A trip may change a shape.
-    for (const Value* initial : std::span(operands).subspan(2)) body.AddArgument({}, {initial->type.element});
-    Items arguments = Regrouped(items, body.arguments());
-    for (Item& argument : arguments) {
-      if (argument.sequence) argument.sequence->ranks.Add({.open_loop = depth.subgraphs});
-    }
-    Region region(body, &place.region);
-    Items results = ImportSubgraph(node, *subgraph, arguments, region, depth);
-    AtNode(node, [&] {
-      const size_t carried = items.size() - 2;
-      Require(results.size() == node.outputs.size() + 1, "a subgraph gives {} outputs, not {}",
-              results.size(), node.outputs.size() + 1);
-      Require(node.outputs.size() >= carried, "it has fewer results than carried values");
-      OnlyTensors(std::span(results).first(1), "output");
-      OnlyTensors(std::span(results).subspan(1 + carried), "stacked output");
-      body.SetOutputs(ValuesOf(Builder(body, origins), results));
-      results.erase(results.begin());
-      MergeInto(std::span(results).first(carried), std::span(items).subspan(2));
-      CloseLoop(results, depth.subgraphs);
-      operands.insert(operands.end(), region.captured().begin(), region.captured().end());
-      const size_t count = body.outputs().size() - 1;
-      results = Regrouped(results, builder.MakeNode(Loop(), operands, count, std::move(regions))->results());
-    });
-    return results;
   }
 
   Values BuildScan(const NodeProto& node, Builder& builder, Values operands,

@@ -40,7 +40,7 @@ Dim ParseDim(std::string_view message) {
   return name.empty() || name == "?" ? Dim::Unknown() : Dim::Symbol(name);
 }
 
-void ParseTensorType(std::string_view message, ValueInfoProto& value) {
+void ParseTensorType(std::string_view message, TypeProto& value) {
   ForEachField(message, [&](const Field& field) {
     if (field.number() == 1) value.element = field.Integer();
     if (field.number() != 2) return;
@@ -48,30 +48,46 @@ void ParseTensorType(std::string_view message, ValueInfoProto& value) {
     ForEachField(field.Bytes(), [&](const Field& dim) {
       if (dim.number() != 1) return;
       if (dims.size() == kMaxRank) {
-        Fail(ErrorKind::kLimit, "{} has more axes than the limit of {}", Quoted(value.name), kMaxRank);
+        Fail(ErrorKind::kLimit, "it has more axes than the limit of {}", kMaxRank);
       }
       dims.push_back(ParseDim(dim.Bytes()));
     });
   });
 }
 
-ValueInfoProto ParseValueInfo(std::string_view message) {
-  ValueInfoProto value{.name = BytesOfField(message, 1)};
-  Require(!value.name.empty(), "an input or output of a graph has no name");
-  ForEachField(BytesOfField(message, 2), [&](const Field& field) {
-    // clang-format off
-    switch (field.number()) {
-      case 1: ParseTensorType(field.Bytes(), value); break;
-      case 4: value.container = "a sequence"; break;
-      case 5: value.container = "a map"; break;
-      case 7: value.container = "an opaque value"; break;
-      case 8: value.container = "a sparse tensor"; break;
-      case 9: value.container = "an optional value"; break;
-      default: break;
+// Each level must be of a later kind than those round it, so the recursion is shallow.
+void ParseTypeInto(std::string_view message, TypeProto& type) {
+  const bool is_held = type.is_sequence || type.key;
+  ForEachField(message, [&](const Field& field) {
+    const uint32_t kind = field.number();
+    if (kind == 1) ParseTensorType(field.Bytes(), type);
+    if (kind == 7) type.unsupported = "an opaque value";
+    if (kind == 8) type.unsupported = "a sparse tensor";
+    if (kind != 4 && kind != 5 && kind != 9) return;
+    if (is_held || (kind == 9 && type.is_optional)) {
+      type.unsupported = "a container of containers";
+      return;
     }
-    // clang-format on
+    type.is_sequence |= kind == 4;
+    type.is_optional |= kind == 9;
+    if (kind == 5) {
+      type.key = 0;
+      ForEachField(field.Bytes(), [&](const Field& inner) {
+        if (inner.number() == 1) type.key = inner.Integer();
+      });
+    }
+    ParseTypeInto(BytesOfField(field.Bytes(), kind == 5 ? 2 : 1), type);
   });
-  return value;
+}
+
+ValueInfoProto ParseValueInfo(std::string_view message) {
+  const std::string_view name = BytesOfField(message, 1);
+  Require(!name.empty(), "an input or output of a graph has no name");
+  try {
+    return {name, ParseType(BytesOfField(message, 2))};
+  } catch (const Error& error) {
+    throw error.Within(Quoted(name));
+  }
 }
 
 TensorRef ParseInitializer(std::string_view message, bool sparse) {
@@ -89,7 +105,8 @@ void AppendFloats(const Field& field, std::vector<float>& floats) {
 }
 
 Type TypeNumbered(int64_t number) {
-  return (number >= 1 && number <= 8) || number == 11 ? static_cast<Type>(number) : Type::kOther;
+  return (number >= 1 && number <= 8) || number == 11 || number == 13 ? static_cast<Type>(number)
+                                                                      : Type::kOther;
 }
 
 class Parser {
@@ -208,6 +225,7 @@ class Parser {
         case 7: seen = Type::kFloats; AppendFloats(field, attribute.reals); break;
         case 8: seen = Type::kInts; field.AppendIntegers(attribute.integers); break;
         case 9: seen = Type::kStrings; attribute.strings.push_back(field.Bytes()); break;
+        case 14: seen = Type::kTypeProto; attribute.bytes = field.Bytes(); break;
         case 20: declared = field.Integer(); break;
         case 21: attribute.reference = field.Bytes(); break;
         case 22: seen = Type::kSparseTensor; attribute.bytes = field.Bytes(); break;
@@ -233,6 +251,12 @@ ModelProto ParseModel(std::string_view message) { return Parser().ParseModel(mes
 
 KeyValue ParseKeyValue(std::string_view message) {
   return {BytesOfField(message, 1), BytesOfField(message, 2)};
+}
+
+TypeProto ParseType(std::string_view message) {
+  TypeProto type;
+  ParseTypeInto(message, type);
+  return type;
 }
 
 std::string_view NameOf(const NodeProto& node) {

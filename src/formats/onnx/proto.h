@@ -47,6 +47,7 @@ struct AttributeProto {
     kInts = 7,
     kStrings = 8,
     kSparseTensor = 11,
+    kTypeProto = 13,
   };
 
   std::string_view name;
@@ -54,7 +55,7 @@ struct AttributeProto {
   Type type = Type::kOther;
   float real = 0;
   int64_t integer = 0;
-  std::string_view bytes;  // A string, or an encoded tensor.
+  std::string_view bytes;  // A string, or an encoded tensor or type.
   std::vector<float> reals;
   std::vector<int64_t> integers;
   Names strings;
@@ -89,11 +90,19 @@ struct NodeProto {
   std::string_view origin_scope;
 };
 
-struct ValueInfoProto {
-  std::string_view name;
-  std::string_view container;  // "a sequence", for example, if it is not a tensor.
+// A tensor, a sequence of them or a map, or an optional one of those.
+struct TypeProto {
   int64_t element = 0;
   std::optional<Dims> shape;
+  bool is_optional = false;
+  bool is_sequence = false;
+  std::optional<int64_t> key;    // Of a map.
+  std::string_view unsupported;  // What it is instead: "a sparse tensor", for example.
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  TypeProto type;
 };
 
 struct GraphProto {
@@ -127,6 +136,7 @@ struct ModelProto {
 
 ModelProto ParseModel(std::string_view message);
 KeyValue ParseKeyValue(std::string_view message);
+TypeProto ParseType(std::string_view message);
 
 // An unnamed node goes by its first output.
 std::string_view NameOf(const NodeProto& node);

@@ -4,6 +4,11 @@
 
 namespace tensorsan::onnx {
 
+Binding BindingOf(const Item& item, const Region& owner) {
+  if (IsContainer(item)) return {nullptr, &owner, std::make_shared<const Item>(item)};
+  return {item.tensor, &owner};
+}
+
 Value* Region::Reach(const Binding& binding) {
   if (binding.value == nullptr || binding.owner == this) return binding.value;
   Value*& capture = captures_[binding.value];
@@ -16,10 +21,12 @@ Value* Region::Reach(const Binding& binding) {
 }
 
 Item Region::ReachItem(const Binding& binding) {
-  if (binding.sequence == nullptr) return {Reach(binding)};
-  Sequence sequence = *binding.sequence;
-  for (Value*& value : sequence.values) value = Reach({value, binding.owner});
-  return {.sequence = std::move(sequence)};
+  if (binding.container == nullptr) return {Reach(binding)};
+  Item item = *binding.container;
+  const auto reach = [&](Value*& value) { value = Reach({value, binding.owner}); };
+  if (item.sequence) std::ranges::for_each(item.sequence->values, reach);
+  for (Value** part : {&item.tensor, &item.keys, &item.present}) reach(*part);
+  return item;
 }
 
 const Binding* Scope::Find(std::string_view name) const {

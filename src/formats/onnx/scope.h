@@ -18,8 +18,10 @@ class Region;
 struct Binding {
   Value* value = nullptr;  // Null for an input that a function's caller omits.
   const Region* owner = nullptr;
-  std::shared_ptr<const Sequence> sequence;  // In place of the value.
+  std::shared_ptr<const Item> container;  // In place of the value.
 };
+
+Binding BindingOf(const Item& item, const Region& owner);
 
 // A graph that is being built. ONNX's subgraphs read outer values by name, and ours capture them.
 class Region {

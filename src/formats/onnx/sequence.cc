@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/function_ref.h"
+#include "formats/containers.h"
 #include "formats/onnx/composer.h"
 #include "ops/control_flow.h"
 #include "ops/rules.h"
@@ -16,12 +17,11 @@ using Form = Sequence::Form;
 // Each change copies a list, so a longer sequence takes another form.
 constexpr int64_t kLongestList = 256;
 
-// The columns of a heap's table.
-constexpr int64_t kStart = 0;
-constexpr int64_t kEnd = 1;
-constexpr int64_t kRank = 2;
-constexpr int64_t kSizes = 3;
-constexpr int64_t kColumns = kSizes + kMaxRank;
+constexpr int64_t kStart = SequenceTable::kStart;
+constexpr int64_t kEnd = SequenceTable::kEnd;
+constexpr int64_t kRank = SequenceTable::kRank;
+constexpr int64_t kSizes = SequenceTable::kSizes;
+constexpr int64_t kColumns = SequenceTable::kColumns;
 
 Ranks RanksOf(const Value* tensor) {
   return tensor->type.shape ? Ranks{tensor->type.rank(), tensor->type.rank()} : Ranks{0, kMaxRank};
@@ -104,8 +104,18 @@ class SequenceComposer : public Composer {
     }
     sequence = ToHeap(sequence);
     position = Checked(position, Length(sequence));
-    Value*& table = sequence.values[1];
+    Value *heap = sequence.values[0], *table = sequence.values[1];
+    Value* row = Shaped(Make("Gather", {table, position}), Integers({kColumns}));
+    Value *start = Make("Gather", {row, Integers({kStart})}), *end = Make("Gather", {row, Integers({kEnd})});
+    // The elements go too, or a fault among them would seem to reach an output that is this sequence.
     table = Join({Slice(table, 0, Integers({0}), position), Slice(table, 0, Plus(position, 1))});
+    Value* follows =
+        Make("GreaterOrEqual", {Make("Gather", {table, Integers({kStart})}, {{"axis", int64_t{1}}}), end});
+    std::vector<int64_t> is_bound(kColumns);
+    is_bound[kStart] = is_bound[kEnd] = 1;
+    Value* shift = Make("Mul", {Integers(is_bound), Make("Sub", {end, start})});
+    sequence.values = {Join({Slice(heap, 0, Integers({0}), start), Slice(heap, 0, end)}),
+                       Make("Where", {follows, Make("Sub", {table, shift}), table})};
     return sequence;
   }
 
@@ -269,7 +279,7 @@ Item Compose(SequenceComposer& c, const Items& operands) {
   };
   const auto optional = [&](size_t i) -> Value* {
     if (i >= operands.size()) return nullptr;
-    Require(!operands[i].sequence, "its input {} is a sequence, and must be a tensor", i);
+    Require(!IsContainer(operands[i]), "its input {} is {}, and must be a tensor", i, KindOf(operands[i]));
     return operands[i].tensor;
   };
   const auto tensor = [&](size_t i) {
@@ -290,7 +300,8 @@ Item Compose(SequenceComposer& c, const Items& operands) {
     return {.sequence =
                 c.Split(tensor(0), optional(1), c.Take<int64_t>("axis", 0), c.Take("keepdims", true))};
   }
-  Require(!operands.empty() && operands[0].sequence, "its first input must be a sequence");
+  Require(!operands.empty() && operands[0].sequence && operands[0].present == nullptr,
+          "its first input must be a sequence");
   const Sequence& sequence = *operands[0].sequence;
   takes(op == "SequenceInsert" ? 3 : op == "SequenceAt" || op == "SequenceErase" ? 2 : 1);
   if (op == "SequenceLength") return {c.Scalar(c.Length(sequence))};
@@ -307,6 +318,14 @@ Item Compose(SequenceComposer& c, const Items& operands) {
 }
 
 }  // namespace
+
+std::string KindOf(const Item& item) {
+  return Format("{} {}", item.present != nullptr ? "an optional" : "a",
+                item.sequence             ? "sequence"
+                : item.keys != nullptr    ? "map"
+                : item.columns != nullptr ? "sequence of maps"
+                                          : "tensor");
+}
 
 bool IsSequenceOp(const OperatorId& op) {
   return op.domain.empty() && std::ranges::binary_search(kOps, op.name);
@@ -327,6 +346,8 @@ Values ValuesOf(Builder builder, const Items& items) {
     const Values own =
         item.sequence ? SequenceComposer(builder).ToHeap(*item.sequence).values : Values{item.tensor};
     values.insert(values.end(), own.begin(), own.end());
+    if (item.keys != nullptr) values.push_back(item.keys);
+    if (item.present != nullptr) values.push_back(item.present);
   }
   return values;
 }
@@ -335,10 +356,13 @@ Values OnlyTensors(std::span<const Item> items, std::string_view role) {
   Values values;
   values.reserve(items.size());
   for (const Item& item : items) {
-    if (item.sequence) {
-      throw Error(ErrorKind::kUnsupported,
-                  Format("its {} {} is a sequence, where only tensors are supported", role, values.size()),
-                  "join the sequence with ConcatFromSequence, or take its tensors with SequenceAt");
+    if (IsContainer(item)) {
+      throw Error(
+          ErrorKind::kUnsupported,
+          Format("its {} {} is {}, where only tensors are supported", role, values.size(), KindOf(item)),
+          item.present != nullptr ? "take what it holds with OptionalGetElement"
+          : item.sequence ? "join the sequence with ConcatFromSequence, or take its tensors with SequenceAt"
+                          : "give a map only to DictVectorizer or CastMap, and a ZipMap's result to no node");
     }
     values.push_back(item.tensor);
   }
@@ -368,14 +392,18 @@ Items Regrouped(Items like, const Values& values) {
     } else {
       item.tensor = *next++;
     }
+    if (item.keys != nullptr) item.keys = *next++;
+    if (item.present != nullptr) item.present = *next++;
   }
   return like;
 }
 
 void MergeInto(std::span<Item> items, std::span<const Item> others) {
   for (size_t i = 0; i < items.size(); ++i) {
-    Require(items[i].sequence.has_value() == others[i].sequence.has_value(),
-            "its output {} may be either a sequence or a tensor", i);
+    const std::string kind = KindOf(items[i]), other = KindOf(others[i]);
+    Require(kind == other, "its output {} may be either {} or {}", i, kind, other);
+    Require(items[i].columns == nullptr || Identical(*items[i].columns, *others[i].columns),
+            "its output {} may have either of two lists of keys", i);
     if (items[i].sequence) items[i].sequence->ranks.Add(others[i].sequence->ranks);
   }
 }

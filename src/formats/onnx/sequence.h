@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -45,11 +46,21 @@ struct Sequence {
   bool drops_axis = false;
 };
 
-// What a name in the file stands for. An omitted input is neither.
+// What a name in the file stands for. An omitted input has nothing set.
 struct Item {
   Value* tensor = nullptr;
   std::optional<Sequence> sequence;
+  Value* keys = nullptr;                  // Of a map, whose values are the tensor.
+  std::shared_ptr<const Tensor> columns;  // The keys of a map for each row of the tensor.
+  Value* present = nullptr;               // Of an optional: whether the rest means anything.
 };
+
+inline bool IsContainer(const Item& item) {
+  return item.sequence || item.keys != nullptr || item.columns != nullptr || item.present != nullptr;
+}
+
+// "a tensor", "an optional sequence".
+std::string KindOf(const Item& item);
 
 using Items = std::vector<Item>;
 
@@ -63,13 +74,13 @@ int64_t SequenceValueCount(const Items& items);
 
 Items AsItems(const Values& values);
 
-// Throws if one is a sequence. `role` is such as "input".
+// Throws if one is a container. `role` is such as "input".
 Values OnlyTensors(std::span<const Item> items, std::string_view role);
 
-// Each tensor, and the two values of each sequence as a heap.
+// The parts of each item, as formats/containers.h orders them. A sequence becomes a heap.
 Values ValuesOf(Builder builder, const Items& items);
 
-// The reverse: `like` tells which of the values are heaps.
+// The reverse: `like` tells which of the values belong together.
 Items Regrouped(Items like, const Values& values);
 
 // Makes `items` describe whichever of the two a run gives.

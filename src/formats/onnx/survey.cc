@@ -5,8 +5,11 @@
 #include "formats/onnx/classical.h"
 #include "formats/onnx/composites.h"
 #include "formats/onnx/contrib.h"
+#include "formats/onnx/control_flow.h"
 #include "formats/onnx/foreign_node.h"
 #include "formats/onnx/guards.h"
+#include "formats/onnx/maps.h"
+#include "formats/onnx/optionals.h"
 #include "formats/onnx/refusals.h"
 #include "formats/onnx/sequence.h"
 #include "formats/onnx/upgrade.h"
@@ -18,6 +21,7 @@ namespace {
 bool IsImplemented(const OperatorId& op) {
   if (FindForeignRule(op) != nullptr || IsFlexAttention(op) || IsSequenceOp(op) || op == kGuardId)
     return true;
+  if (IsControlOp(op) || IsOptionalOp(op) || IsMapOp(op)) return true;
   if (op.domain != DomainOf(op.name)) return IsContrib(op);
   if (op.name == "Scan" || IsComposite(op.name)) return true;
   const OpDefinition* definition = FindOp(NewestName(op.name));
@@ -59,11 +63,6 @@ class Surveyor {
     for (const auto& [op, uses] : missing_) {
       message += Format("\n  {} ({}{} {})", Printable(Spelling(op)), Counted(uses.count, "node"),
                         uses.count == 1 ? ":" : ", first", Quoted(NameOf(*uses.first)));
-    }
-    if (std::ranges::all_of(missing_, [](const auto& entry) { return NeedsMaps(entry.first); })) {
-      throw Error(ErrorKind::kUnsupported, message,
-                  "maps are not supported: export with tensors as inputs, and with skl2onnx's option "
-                  "zipmap=False, as in to_onnx(model, x, options={'zipmap': False})");
     }
     throw Error(
         ErrorKind::kUnsupported, message,

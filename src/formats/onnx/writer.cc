@@ -9,6 +9,7 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/containers.h"
 #include "formats/onnx/bit_stream.h"
 #include "formats/onnx/classical.h"
 #include "formats/onnx/contrib.h"
@@ -63,6 +64,13 @@ Message ValueInfo(std::string_view name, ElementType element, const std::optiona
     type.Nest(2, shape);
   }
   return info.Nest(2, Message().Nest(1, type));
+}
+
+// A sequence of maps to floats.
+Message ZippedValueInfo(std::string_view name, ElementType key) {
+  const Message floats = Message().Nest(1, Message().Integer(1, static_cast<int64_t>(ElementType::kF32)));
+  const Message map = Message().Nest(5, Message().Integer(1, static_cast<int64_t>(key)).Nest(2, floats));
+  return Message().Text(1, name).Nest(2, Message().Nest(4, Message().Nest(1, map)));
 }
 
 // Of the nodes that it stands for, the first with its operator.
@@ -130,7 +138,9 @@ class Encoder {
       const Value* value = graph.outputs()[i];
       const std::string& wanted = model_.outputs[i].name;
       const size_t first = first_outputs.emplace(wanted, i).first->second;
-      if (first < i && graph.outputs()[first] == value) {
+      if (IsZipped(i)) {
+        outputs.push_back(first < i ? outputs[first] : value_names_.Claim(wanted));
+      } else if (first < i && graph.outputs()[first] == value) {
         outputs.push_back(outputs[first]);
       } else if (value->producer() == nullptr && names_.at(value) == wanted) {
         outputs.push_back(wanted);
@@ -146,10 +156,41 @@ class Encoder {
       const Value* value = graph.outputs()[i];
       const bool is_first =
           first_outputs.at(model_.outputs[i].name) == i || outputs[i] != model_.outputs[i].name;
+      if (IsZipped(i)) {
+        const Tensor& labels = model_.outputs[i].container->columns;
+        if (is_first) EncodeZipMap(value, labels, outputs[i], message);
+        message.Nest(12, ZippedValueInfo(outputs[i], labels.element()));
+        continue;
+      }
       if (is_first && names_.at(value) != outputs[i]) message.Nest(1, EncodeCopy(value, outputs[i]));
       message.Nest(12, EncodeOutput(outputs[i], model_.outputs[i].declared, value->type));
     }
     return message;
+  }
+
+  bool IsZipped(size_t output) const {
+    return options_.compact && model_.outputs[output].container != nullptr;
+  }
+
+  void EncodeZipMap(const Value* scores, const Tensor& labels, const std::string& name, Message& graph) {
+    std::string operand = names_.at(scores);
+    // ZipMap takes only float32, and a conversion may have narrowed the outputs.
+    if (scores->type && scores->type.element != ElementType::kF32) {
+      const std::string wide = value_names_.Claim(name + "_scores");
+      Message cast =
+          Message().Text(1, operand).Text(2, wide).Text(3, node_names_.Claim(wide)).Text(4, "Cast");
+      graph.Nest(1, cast.Nest(5, EncodeAttribute({"to", static_cast<int64_t>(ElementType::kF32)})));
+      operand = wide;
+    }
+    std::vector<std::string> texts;
+    for (int64_t i = 0; HoldsStrings(labels) && i < labels.size(); ++i)
+      texts.emplace_back(StringAt(labels, i));
+    const Attribute keys = HoldsStrings(labels) ? Attribute{"classlabels_strings", std::move(texts)}
+                                                : Attribute{"classlabels_int64s", labels.Integers()};
+    Message zip =
+        Message().Text(1, operand).Text(2, name).Text(3, node_names_.Claim("ZipMap")).Text(4, "ZipMap");
+    graph.Nest(1, zip.Nest(5, EncodeAttribute(keys)).Text(7, kClassicalDomain));
+    classical_opset_ = std::max<int64_t>(classical_opset_, 1);
   }
 
   Message EncodeOutput(std::string_view name, const TensorType& declared, const TensorType& inferred) const {
@@ -357,8 +398,23 @@ class Encoder {
 
 namespace tensorsan {
 
+void RequireWritablePorts(const Model& model) {
+  const auto require = [&](const WholePort& port, const std::vector<Port>& ports, std::string_view role) {
+    if (port.container == nullptr || (port.Is(Container::Kind::kMapForEachRow) && !port.container->optional))
+      return;
+    throw Error(
+        ErrorKind::kUnsupported,
+        Format("{} cannot be written again: its {} {} has the type {}", Printable(model.path), role,
+               Quoted(port.name), Printable(DescribeType(port, ports))),
+        "export the model with tensors as its inputs and outputs; `run` and `check` take it as it is");
+  };
+  for (const WholePort& input : WholeInputs(model)) require(input, model.inputs, "input");
+  for (const WholePort& output : WholeOutputs(model)) require(output, model.outputs, "output");
+}
+
 std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
                                         const OnnxWriteOptions& options) {
+  if (options.compact) RequireWritablePorts(model);
   std::vector<std::string> paths = {path};
   const std::unique_ptr<Graph> unguarded = options.compact ? onnx::WithoutGuards(*model.graph) : nullptr;
   const Graph& graph = unguarded != nullptr ? *unguarded : *model.graph;
