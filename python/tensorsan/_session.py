@@ -133,7 +133,7 @@ def load(
     data_folder: PathLike = "",
     signature: str = "",
 ) -> Session:
-    """Compiles a model from the path of a file or of a SavedModel's folder, from bytes or an `onnx.ModelProto`.
+    """Compiles a model from the path of a file or a SavedModel's folder, bytes or an `onnx.ModelProto`.
 
     threads: those that one run uses; 0 means one for each core.
     check: sanitize every run, as it is (True) or as "fp16" or "bf16". The default is TENSORSAN_CHECK.

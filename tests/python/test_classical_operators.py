@@ -8,7 +8,7 @@ import pytest
 from domain_cases import Cases, Fed, assert_agree, by_onnxruntime, kernels_of
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnx_builders import assert_refused, damaged_copies, node
+from onnx_builders import damaged_copies, node
 
 f32 = np.float32
 ML = "ai.onnx.ml"
@@ -467,10 +467,3 @@ def test_a_model_may_import_only_this_domain(tensorsan, cases):
     assert_agree(tensorsan.run(made, cases.feeds), expected)
     del made.opset_import[0]
     assert_agree(tensorsan.run(made, cases.feeds), expected)
-
-
-@pytest.mark.parametrize("op", ["ZipMap", "DictVectorizer", "CastMap"])
-def test_maps_are_refused_with_a_remedy(tensorsan, cases, op):
-    made = cases.add("Binarizer", samples(cases)).model()
-    made.graph.node.append(node(op, [made.graph.output[0].name], ["mapped"], domain=ML))
-    assert_refused(tensorsan.raw("run", tensorsan.save(made)), op, "zipmap=False")

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 from domain_cases import assert_agree, by_onnxruntime, kernels_of
-from onnx_builders import assert_refused
 
 from tools.outputs import read_npz
 from tools.zoo.catalog import MODELS
@@ -86,9 +85,20 @@ def test_a_scikit_learn_pipeline(tensorsan, tmp_path, name, classes):
     assert_agree(by_onnxruntime(onnx.load(tmp_path / "opt.onnx"), {"X": x}), expected, 1e-4)
 
 
-def test_the_exporter_s_default_output_is_refused_with_the_option_to_set(tensorsan):
-    made = exported(*fitted("logistic", [0, 1]))
-    assert_refused(tensorsan.raw("run", tensorsan.save(made)), "ZipMap", "zipmap=False")
+@pytest.mark.parametrize("classes", [[3, 8], ["low", "middle", "high"]])
+def test_the_exporter_s_default_output(tensorsan, tmp_path, classes):
+    trained, x = fitted("logistic", classes)
+    made = exported(trained, x)
+    scores = tensorsan.run(made, {"X": x})["output_probability"]
+    np.testing.assert_allclose(scores, trained.predict_proba(x), atol=1e-4)
+
+    flags = tensorsan.input_flags({"X": x})
+    result = tensorsan.raw("opt", tensorsan.save(made), *flags, "-o", tmp_path / "opt.onnx")
+    assert result.returncode == 0, result.stderr
+    rows = by_onnxruntime(onnx.load(tmp_path / "opt.onnx"), {"X": x})["output_probability"]
+    np.testing.assert_allclose(
+        [[row[label] for label in trained.classes_] for row in rows], scores, atol=1e-4
+    )
 
 
 @pytest.mark.zoo

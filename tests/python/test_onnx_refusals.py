@@ -117,7 +117,7 @@ BROKEN = {
     "in no function": model(
         [referring(node("Elu", ["x"], ["y"]), "alpha", "a", AttributeProto.FLOAT)], [INPUT]
     ),
-    "input 'x': it is a sequence": model([NEGATE], [helper.make_tensor_sequence_value_info("x", 1, None)]),
+    "input 'x': it is a sparse": model([NEGATE], [helper.make_sparse_tensor_value_info("x", 1, None)]),
     "input 'x': its element type complex64": model([NEGATE], [port("x", [1], np.complex64)]),
     "more axes than the limit": model([NEGATE], [port("x", [1] * 33)]),
     "7 bytes, but float32[2] needs 8": with_weight(dims=[2], raw_data=bytes(7)),

@@ -239,7 +239,6 @@ def test_loops_that_swap_sequences_of_two_ranks(tensorsan):
 @pytest.mark.parametrize(
     ("last", "phrase"),
     [
-        (node("Identity", ["s"], ["y"]), "output 0 is a sequence"),
         (node("Relu", ["s"], ["y"]), "input 0 is a sequence"),
         (node("SequenceAt", ["x", "zero"], ["y"]), "must be a sequence"),
         (node("SequenceInsert", ["s", "zero"], ["y"]), "cannot hold int64"),
