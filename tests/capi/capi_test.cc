@@ -414,4 +414,40 @@ TEST(CApi, KeepsTheCallersFloatEnvironmentApart) {
   EXPECT_THAT(report, HasSubstr("nan"));
 }
 
+// A protobuf field of fewer than 128 bytes.
+std::string Field(int number, const std::string& bytes) {
+  return std::string{static_cast<char>(number * 8 + 2), static_cast<char>(bytes.size())} + bytes;
+}
+
+// y = Identity(x), of an optional sequence of float32.
+Session PassingOn() {
+  const std::string type = Field(2, Field(9, Field(1, Field(4, Field(1, Field(1, "\x08\x01"))))));
+  const std::string graph = Field(1, Field(1, "x") + Field(2, "y") + Field(4, "Identity")) +
+                            Field(11, Field(1, "x") + type) + Field(12, Field(1, "y") + type);
+  return Session::FromBytes("\x08\x0a" + Field(7, graph) + Field(8, "\x10\x12"));
+}
+
+TEST(Containers, AreGivenAndTakenInParts) {
+  const Session session = PassingOn();
+  std::vector<std::string> names;
+  for (const tensorsan::Port& port : session.inputs()) names.push_back(port.name);
+  EXPECT_THAT(names, ElementsAre("x.elements", "x.table", "x.present"));
+
+  std::vector<int64_t> row = {0, 2, 1, 2};
+  row.resize(35);
+  Request full(session);
+  full.GiveInput("x.elements", Floats({3, 4})).GiveInput("x.table", Tensor::Of({1, 35}, row)).Execute();
+  EXPECT_THAT(full.TakeOutput("y.elements").ToVector<float>(), ElementsAre(3, 4));
+  EXPECT_EQ(full.TakeOutput("y.table").ToVector<int64_t>(), row);
+  EXPECT_THAT(full.TakeOutput("y.present").ToVector<bool>(), ElementsAre(true));
+
+  Request empty(session);
+  empty.Execute();
+  EXPECT_THAT(empty.TakeOutput("y.present").ToVector<bool>(), ElementsAre(false));
+
+  Request bad(session);
+  bad.GiveInput("x.elements", Floats({3})).GiveInput("x.table", Tensor::Of({1, 35}, row));
+  ExpectInvalid("row 0 of its table", [&] { bad.Execute(); });
+}
+
 }  // namespace

@@ -113,7 +113,7 @@ size_t CopiedBytes(const NodeProto& node, const BoundAttributes& attributes, con
   for (const BoundAttribute& attribute : attributes) {
     const AttributeProto& proto = *attribute.proto;
     bytes += attribute.name.size() + sizeof(int64_t) * (1 + proto.integers.size() + proto.reals.size());
-    if (proto.type == Type::kString) bytes += proto.bytes.size();
+    if (proto.type == Type::kString || proto.type == Type::kTypeProto) bytes += proto.bytes.size();
     for (const std::string_view text : proto.strings) bytes += sizeof(std::string) + text.size();
   }
   return bytes + node.attributes.size();

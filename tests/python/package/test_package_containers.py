@@ -121,8 +121,8 @@ def test_sequences_of_different_lengths_stop_the_run(count):
 
 
 def test_a_fault_is_found_inside_a_body_and_ends_with_an_erased_item():
-    [error] = ts.check(each("Div"), ([values(2) * 0 + 1, values(2) * 0], values(2) * 0 + [0, 1])).errors[-1:]
-    assert error.node == "inner"
+    errors = ts.check(each("Div"), ([[0, 1], [1, 0]], [1, 0])).errors
+    assert {error.node for error in errors} == {"inner"}
     nodes = [node("SequenceErase", ["x"], ["y"])]
     source = model(nodes, [typed("x", sequence())], [typed("y", sequence())])
     good, bad = values(2), np.float32([np.nan])
@@ -238,8 +238,11 @@ def test_dict_vectorizer(spell, dtype):
         }
         for count in (1, 5, 9, 16)
     ]
-    assert_as_onnxruntime(vectorizer(words, dtype), *({"x": x} for x in dicts))
-    assert_same(ts.run(vectorizer(words, dtype), {"x": {}})["y"], np.zeros((1, 6), dtype))
+    source = vectorizer(words, dtype)
+    for x in [*dicts, {}]:
+        assert_same(ts.run(source, {"x": x})["y"], dtype([[x.get(word, 0) for word in words]]))
+    if dtype is np.float32:  # ONNX Runtime takes no other dicts from Python.
+        assert_as_onnxruntime(source, *({"x": x} for x in dicts))
 
 
 def cast_map(source, target, **attributes):
@@ -249,14 +252,17 @@ def cast_map(source, target, **attributes):
 
 
 @pytest.mark.parametrize("form", [{}, {"map_form": "SPARSE", "max_map": 6}])
-@pytest.mark.parametrize(
-    ("source", "target"),
-    [(np.float32, np.float32), (np.float32, np.int64), (object, np.float32), (object, object)],
-)
-def test_cast_map(form, source, target):
-    entries = {4: 2.5, 0: -1.0, 9: 7.0, 2: 3.25}
-    x = {key: str(value) if source is object else value for key, value in entries.items()}
-    assert_as_onnxruntime(cast_map(source, target, **form), {"x": x})
+@pytest.mark.parametrize("target", [np.float32, np.int64])
+def test_cast_map(form, target):
+    assert_as_onnxruntime(cast_map(np.float32, target, **form), {"x": {4: 2.5, 0: -1.0, 9: 7.0, 2: 3.25}})
+
+
+def test_cast_map_of_strings():
+    feed = {"x": {2: "2.5", 0: "-1"}}
+    assert ts.run(cast_map(object, np.float32), feed)["y"].tolist() == [[-1, 2.5]]
+    padded = cast_map(object, object, map_form="SPARSE", max_map=4)
+    assert ts.run(padded, feed)["y"].tolist() == [["-1", "0", "2.5", "0"]]
+    assert ts.run(cast_map(np.float32, object), {"x": {1: 0.5}})["y"].tolist() == [["0.5"]]
 
 
 def test_cast_map_of_no_keys_or_a_negative_one():
