@@ -111,8 +111,10 @@ def test_dim_sizes_the_items(tensorsan, tmp_path):
 def test_a_search_finds_a_fault_in_an_item_and_its_repro_shows_it(tensorsan, tmp_path):
     report = tensorsan.check(each("Div"), None, "--fuzz", 40, "--repro", tmp_path / "repro")
     assert {error["node"] for error in report.errors} == {"inner"}
-    path = min((tmp_path / "repro").rglob("*.onnx"))
-    assert tensorsan.check(path, next(path.parent.glob("*.npz"))).errors[0]["node"] == "inner"
+    feeds = {path.stem: np.load(path) for path in (tmp_path / "repro").glob("*.npy")}
+    assert tensorsan.check(tmp_path / "repro/repro.onnx", feeds).errors[0]["node"] == "inner"
+    again = tensorsan.check(each("Div"), None, "--data", tmp_path / "repro/case")
+    assert again.errors[0]["node"] == "inner"
 
 
 def test_inspect_names_the_types(tensorsan):
