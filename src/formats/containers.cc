@@ -46,7 +46,8 @@ std::vector<Shape> ShapesIn(const Tensor& table, int64_t element_count) {
   return shapes;
 }
 
-// A run never computes with it. It has elements, since a check of no elements would be dropped.
+// For a part of an empty optional. A tensor's open sizes are 1, which broadcasts, so that a run which reads
+// it stops for that reason, and not for its shape.
 Tensor StandIn(const Port& part) {
   Shape shape;
   const int64_t open_size = part.container->kind == Kind::kTensor ? 1 : 0;

@@ -19,7 +19,7 @@ OPERATORS = [
     if not name.startswith(("Random", "Bernoulli", "Multinomial", "String", "Regex"))
     and "Sequence" not in name.replace("ReverseSequence", "")
 ]
-WITHOUT_CASES = {"GlobalLpPool", "MaxRoiPool"}
+WITHOUT_CASES = {"GlobalLpPool", "MaxRoiPool", "Optional"}
 
 # Those of ours that an .npy file can hold.
 DTYPES = {np.dtype(code) for code in "?bBhHiIlLefd"}

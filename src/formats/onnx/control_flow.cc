@@ -46,7 +46,7 @@ Items BuildIf(const ControlNode& owner, const Items& items) {
   AtNode(node, [&] {
     for (size_t i = 0; i < outputs.size(); ++i) {
       const Builder inside(*regions[i], owner.origins);
-      // PyTorch leaves a tensor bare in one branch where the other gives None.
+      // One branch may give a bare value where the other gives an optional.
       for (size_t j = 0; j < outputs[i].size(); ++j) {
         if (outputs[1 - i][j].present != nullptr) outputs[i][j] = AsOptional(inside, outputs[i][j]);
       }

@@ -20,7 +20,7 @@ Item EmptyOptional(Composer& c, const TypeProto& type) {
     item.tensor = c.Constant(Tensor::Zeros(element, {0}));
     item.keys = c.Constant(Tensor::Zeros(held.key, {0}));
   } else {
-    // It has an element, since a check of no elements would be dropped.
+    // The declared sizes may be huge, and only the rank matters.
     item.tensor = c.Constant(Tensor::Zeros(element, Shape(held.item.shape ? held.item.rank() : 0, 1)));
   }
   return item;
@@ -70,7 +70,7 @@ Item Unwrapped(Builder builder, Item item) {
     item.tensor = builder.Make(guard, {item.tensor, is_empty});
     return item;
   }
-  // Its parts may have no elements, and a length is read from a shape. So the check decides their sizes.
+  // A length is read from a shape, which would leave the check unused. So the check decides the parts' sizes.
   Value* start = builder.Make(guard, {c.Integers({0}), is_empty});
   Values parts = ValuesOf(builder, {item});
   for (Value*& part : parts) part = c.Slice(part, 0, start);

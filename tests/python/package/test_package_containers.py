@@ -148,6 +148,9 @@ def test_a_branch_gives_a_value_or_none(kind, value):
     nodes = [node("If", ["go"], ["y"], then_branch=some, else_branch=none)]
     source = model(nodes, [typed("x", kind), port("go", [], bool)], [typed("y", optional(kind))])
     assert_as_onnxruntime(source, *({"x": value, "go": np.array(go)} for go in (True, False)))
+    bare = next(branch.g for branch in source.graph.node[0].attribute if branch.name == "then_branch")
+    bare.node[0].op_type = "Identity"
+    assert_alike([ts.run(source, (value, go))["y"] for go in (True, False)], [value, None])
 
 
 @pytest.mark.parametrize("gives_optional", [False, True])
