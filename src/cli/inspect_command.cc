@@ -53,12 +53,13 @@ std::string SummaryAsText(const Model& model, const ModelSummary& summary, const
     operators.push_back({WithCommas(count), name});
     nodes += count;
   }
-  const TableRows facts = {
+  TableRows facts = {
       {"format", model.producer.empty() ? model.format : Format("{}, from {}", model.format, model.producer)},
       {"nodes", WithCommas(nodes)},
       {"parameters", Format("{} ({})", WithCommas(summary.parameters),
                             FormatBytes(static_cast<double>(summary.parameter_bytes)))},
       {"FLOPs", DescribeFlops(summary)}};
+  if (!model.signatures.empty()) facts.push_back({"signatures", Join(model.signatures)});
   const auto section = [&](std::string_view title, const std::string& body) {
     return Format("{}\n{}", palette.Bold(title), body.empty() ? "  none\n" : body);
   };

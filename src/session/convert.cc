@@ -129,7 +129,7 @@ class Converter {
     } else if (IsQuantized(options_.to)) {
       ToIntegers();
     } else {
-      const auto copy = [&](const Selection&) { return CopyWithInputs(model_, model_.inputs); };
+      const auto copy = [&](const Selection&) { return AsOnnx(); };
       Guard({}, copy, copy);
     }
     if (result_.failure.empty()) result_.files = draft_.Publish(files_);
@@ -296,6 +296,14 @@ class Converter {
       }
       RequireNoNan(model, outputs, name);
     }
+  }
+
+  // The reader of another format leaves transposes and arithmetic on weights that no exporter would.
+  Model AsOnnx() const {
+    constexpr int64_t kWidelyReadOpset = 20;
+    Model copy = CopyWithInputs(model_, model_.inputs);
+    if (copy.notes.opset == 0) FaultFlagsOf([&] { Simplify(*copy.graph, {kWidelyReadOpset}); });
+    return copy;
   }
 
   void ToIntegers() {

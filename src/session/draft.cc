@@ -5,6 +5,7 @@
 #include <set>
 
 #include "ir/inference.h"
+#include "passes/expand_late_operators.h"
 
 namespace tensorsan {
 
@@ -72,6 +73,7 @@ Model CopyWithInputs(const Model& model, std::vector<Port> inputs) {
     }
   }
   InferTypes(*copy.graph);
+  if (model.notes.opset == 0) ExpandLateOperators(*copy.graph);
   return copy;
 }
 

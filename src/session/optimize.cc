@@ -57,7 +57,7 @@ Optimization OptimizeModel(const Model& model, const std::string& path, const Op
     if (options.print && std::ranges::count(options.print_after, pass.name) > 0)
       options.print(pass.name, *simple.graph);
   };
-  const int64_t opset = onnx::ChooseOpset(*model.graph, model.notes.opset);
+  const int64_t opset = onnx::ChooseOpset(*simple.graph, model.notes.opset);
   FaultFlagsOf([&] { Simplify(*simple.graph, {opset, options.disabled_passes, print}); });
   RefineOutputs(simple);
   const std::vector<std::string> files = WriteOnnxModel(simple, draft.path(), {.compact = true});

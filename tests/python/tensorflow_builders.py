@@ -147,7 +147,7 @@ def checkpoint(arrays):
 
 
 def saved_model(nodes, signatures, *, functions=(), variables=None):
-    """The files of the folder. A signature is a pair of dicts: {input: (node, dtype, sizes)} and {output: node}."""
+    """The folder's files. A signature is ({input: (node, dtype, sizes)}, {output: node})."""
     nodes, saver, files = list(nodes), b"", {}
     if variables:
         keys = {f"{name}/.ATTRIBUTES/VARIABLE_VALUE": value for name, value in variables.items()}
@@ -216,7 +216,7 @@ def counter(*, start=5.0):
 
 
 def counting_loop(name, carried, body_nodes, results, *, effects=()):
-    """Nodes and functions of a While over `i` from 0 to the tensor "n". Its results 2 and on are the carried ones."""
+    """The nodes and functions of a While over `i` up to "n". The carried results start at number 2."""
     arguments = ["i", "n", *carried]
     step = [constant("one", 1), node("next", "AddV2", "i", "one:output:0"), *body_nodes]
     functions = [

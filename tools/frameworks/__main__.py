@@ -36,7 +36,8 @@ def row(name: str, threads: int, rounds: int) -> str:
         for own, call in zip(times, calls, strict=True):
             own += turn(call)
     (ours, theirs), medians = map(min, times), [statistics.median(own) for own in times]
-    return f"| {name} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {ours / theirs:.2f} | {medians[0] / medians[1]:.2f} |"
+    ratios = f"{ours / theirs:.2f} | {medians[0] / medians[1]:.2f}"
+    return f"| {name} | {ours * 1e3:.3g} | {theirs * 1e3:.3g} | {ratios} |"
 
 
 def main() -> int:

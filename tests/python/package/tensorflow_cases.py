@@ -16,7 +16,7 @@ def integers(*shape, low=-9, high=10):
 
 
 def case(*inputs, free=(), lite=True, onnx=True):
-    """`free` names the axes that the signature leaves open. `lite` and `onnx`: whether the peers can run it."""
+    """`free` lists the axes that the signature leaves open. `lite` and `onnx` tell if those peers run it."""
 
     def register(function):
         specs = [
@@ -152,7 +152,6 @@ def shapes(x):
         tf.reverse(x, [0, 2]),
         *(tf.pad(x, [[0, 1], [2, 1], [0, 3]], mode) for mode in ["CONSTANT", "REFLECT", "SYMMETRIC"]),
         tf.pad(x, [[1, 0], [0, 0], [1, 1]], constant_values=3),
-        tf.ensure_shape(x, [2, None, 6]),
     ]
 
 
@@ -180,6 +179,7 @@ def rare_indexing(x, i):
     scatters = [tf.tensor_scatter_nd_update, tf.tensor_scatter_nd_add, tf.tensor_scatter_nd_sub]
     return [
         *(f(x, i, x[0, :2]) for f in [*scatters, tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min]),
+        tf.ensure_shape(x[: i[0, 0]], [2, None, 5]),
         tf.roll(x, [2, -7], [1, 2]),
         tf.linalg.band_part(x, 1, -1),
         tf.linalg.band_part(x, i[0, 1], i[1, 0]),

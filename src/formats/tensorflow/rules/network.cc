@@ -23,7 +23,8 @@ Ints ExplicitPads(const Lowering& c, const Layout& layout, int64_t rank) {
 Attributes Window(const Lowering& c, const Layout& layout, int64_t rank) {
   Attributes window = {{"strides", layout.Spatial("strides")}};
   const std::string padding = c.Text("padding");
-  Require(padding == "SAME" || padding == "VALID" || padding == "EXPLICIT", "the padding {} is not known", Quoted(padding));
+  Require(padding == "SAME" || padding == "VALID" || padding == "EXPLICIT", "the padding {} is not known",
+          Quoted(padding));
   if (padding == "SAME") window.push_back({"auto_pad", std::string("SAME_UPPER")});
   if (padding == "EXPLICIT") window.push_back({"pads", ExplicitPads(c, layout, rank)});
   return window;
@@ -47,6 +48,20 @@ Value* DepthwiseFilter(Lowering& c) {
   return c.Transpose(c.Reshape(filter, c.Integers(sizes)), {3, 2, 0, 1});
 }
 
+// For strides of one.
+Ints SamePads(const Lowering& c, const Value* filter, const Ints& dilations) {
+  Ints pads(2 * dilations.size());
+  for (size_t i = 0; i < dilations.size(); ++i) {
+    const int64_t taps = c.Static(filter, static_cast<int64_t>(2 + i));
+    Require(dilations[i] > 0 && std::max(dilations[i], taps) <= INT32_MAX, "a dilation cannot be {}",
+            dilations[i]);
+    const int64_t total = (taps - 1) * dilations[i];
+    pads[i] = total / 2;
+    pads[dilations.size() + i] = total - total / 2;
+  }
+  return pads;
+}
+
 Value* Convolve(Lowering& c) {
   const int64_t rank = ImageRank(c);
   const Layout layout(c, rank);
@@ -56,13 +71,18 @@ Value* Convolve(Lowering& c) {
   int64_t groups = 1;
   if (is_depthwise) {
     groups = c.Static(c.In(1), 2);
-  } else if (const auto channels = onnx::FixedSize(image, 1), each = onnx::FixedSize(filter, 1); channels && each > 0) {
+  } else if (const auto channels = onnx::FixedSize(image, 1), each = onnx::FixedSize(filter, 1);
+             channels && each > 0) {
     groups = std::max<int64_t>(*channels / *each, 1);
   }
   Attributes attributes = Window(c, layout, rank);
-  attributes.push_back({"group", groups});
-  if (const Ints dilations = layout.Spatial("dilations"); dilations != Ints(rank - 2, 1))
+  if (const Ints dilations = layout.Spatial("dilations"), ones(rank - 2, 1); dilations != ones) {
+    // ONNX Runtime, which may run the converted model, does not work out the padding of a dilated window.
+    if (c.Text("padding") == "SAME" && layout.Spatial("strides") == ones)
+      attributes = {{"pads", SamePads(c, filter, dilations)}};
     attributes.push_back({"dilations", dilations});
+  }
+  attributes.push_back({"group", groups});
   return layout.Back(c.Make("Conv", {image, filter, c.Maybe(2)}, attributes));
 }
 
@@ -80,9 +100,11 @@ Value* ConvolveBackwards(Lowering& c) {
   const Ints stated = pads;
   bool is_known = c.In(0)->type.contents.has_value();
   for (int64_t i = 0; i < spatial && is_known; ++i) {
-    const Dim full = (c.DimsOf(image)[2 + i] - 1) * strides[i] + (c.DimsOf(filter)[2 + i] - 1) * dilations[i] + 1;
+    const Dim full =
+        (c.DimsOf(image)[2 + i] - 1) * strides[i] + (c.DimsOf(filter)[2 + i] - 1) * dilations[i] + 1;
     const Dim excess = full - c.In(0)->type.contents->at(layout.SpatialAxis(i));
-    is_known = excess.is_constant() && std::abs(excess.constant() / 2) < INT32_MAX && std::abs(pads[i] / 2) < INT32_MAX;
+    is_known = excess.is_constant() && std::abs(excess.constant() / 2) < INT32_MAX &&
+               std::abs(pads[i] / 2) < INT32_MAX;
     if (!is_known) break;
     if (is_same) pads[i] = std::max<int64_t>(excess.constant(), 0) / 2;
     pads[spatial + i] = std::max<int64_t>(excess.constant() - pads[i], 0);
@@ -93,7 +115,8 @@ Value* ConvolveBackwards(Lowering& c) {
     return layout.Back(c.Make("ConvTranspose", {image, filter, c.Maybe(3)}, attributes));
   }
   Value* full = c.Make("ConvTranspose", {image, filter}, attributes);
-  Value* wanted = c.Make("Gather", {shape, c.Integers(Sequence(layout.SpatialAxis(0), layout.SpatialAxis(spatial)))});
+  Value* wanted =
+      c.Make("Gather", {shape, c.Integers(Sequence(layout.SpatialAxis(0), layout.SpatialAxis(spatial)))});
   Value* excess = c.Make("Sub", {c.ShapeOf(full, 2), wanted});
   Value* before = is_same ? c.Make("Div", {c.Make("Max", {excess, c.Integer(0)}), c.Integer(2)})
                           : c.Integers({stated.begin(), stated.begin() + spatial});
@@ -110,7 +133,8 @@ Value* Pool(Lowering& c) {
   const auto pool = [&](std::string_view op, Value* image) {
     return layout.Back(c.Make(op, {layout.ToFirst(image)}, attributes));
   };
-  if (c.step().op == "_L2Pool") return c.Make("Sqrt", {pool("AveragePool", c.Make("Mul", {c.In(0), c.In(0)}))});
+  if (c.step().op == "_L2Pool")
+    return c.Make("Sqrt", {pool("AveragePool", c.Make("Mul", {c.In(0), c.In(0)}))});
   return pool(c.step().op.starts_with("Max") ? "MaxPool" : "AveragePool", c.In(0));
 }
 
@@ -144,10 +168,12 @@ Values NormalizeBatch(Lowering& c) {
                                                 c.Make("Mul", {latest[i], c.ScalarLike(weight, x)})});
     }
   }
-  Value* deviation = c.Make("Sqrt", {c.Make("Add", {variance, c.ScalarLike(c.Real("epsilon", 1e-4F), variance)})});
+  Value* deviation =
+      c.Make("Sqrt", {c.Make("Add", {variance, c.ScalarLike(c.Real("epsilon", 1e-4F), variance)})});
   Value* scale = c.Make("Div", {c.In(1), deviation});
   Value* shift = c.Make("Sub", {c.In(2), c.Make("Mul", {mean, scale})});
-  results[0] = c.CastLike(c.Make("Add", {c.Make("Mul", {x, layout.PerChannel(scale)}), layout.PerChannel(shift)}), c.In(0));
+  results[0] = c.CastLike(
+      c.Make("Add", {c.Make("Mul", {x, layout.PerChannel(scale)}), layout.PerChannel(shift)}), c.In(0));
   return results;
 }
 
@@ -174,7 +200,8 @@ Value* FullyConnected(Lowering& c) {
   Value *data = c.In(0), *weights = c.In(1);
   c.RequireRank(weights, 2, "the weights");
   const bool is_matrix = c.Rank(data) == 2 && c.DimsOf(data)[1] == c.DimsOf(weights)[0];
-  if (!c.Flag("keep_num_dims") && !is_matrix) data = c.Reshape(data, c.Join({c.Integers({-1}), c.Size(weights, 0)}));
+  if (!c.Flag("keep_num_dims") && !is_matrix)
+    data = c.Reshape(data, c.Join({c.Integers({-1}), c.Size(weights, 0)}));
   Value* product = c.Make("MatMul", {data, weights});
   return c.Maybe(2) != nullptr ? c.Make("Add", {product, c.In(2)}) : product;
 }
