@@ -179,6 +179,11 @@ const Attr* Attr::Find(std::initializer_list<std::string_view> keys) const {
   return nullptr;
 }
 
+bool Attr::HoldsWord(std::string_view word) const {
+  return (kind == Kind::kWord && text == word) ||
+         std::ranges::any_of(items, [&](const Attr& item) { return item.HoldsWord(word); });
+}
+
 int64_t Attr::Integer() const {
   if (kind == Kind::kWord && (text == "true" || text == "false")) return text == "true" ? 1 : 0;
   int64_t value = 0;

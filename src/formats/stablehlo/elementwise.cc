@@ -5,7 +5,7 @@
 
 #include "formats/stablehlo/elementwise.h"
 #include "formats/stablehlo/idioms.h"
-#include "ir/op.h"
+#include "ops/rules.h"
 
 namespace tensorsan::stablehlo {
 namespace {

@@ -53,8 +53,8 @@ Values Emitter::MakeSeveral(Op op, const Values& operands, size_t count, Regions
   budget_.Spend(1);
   const Node* node = Builder(graph_, {origin_}).MakeNode(std::move(op), operands, count, std::move(regions));
   for (const Value* result : node->results()) {
-    if (result->type && result->type.StaticShape()) continue;
-    if (node->regions().empty()) ApplyShapeRule(*node);  // Throws the reason.
+    if (!node->regions().empty() || (result->type && result->type.StaticShape())) continue;
+    ApplyShapeRule(*node);  // Throws the reason.
     Fail(ErrorKind::kInvalid, "its operands do not fit together");
   }
   return node->results();
@@ -122,6 +122,13 @@ Value* Emitter::Transpose(Value* value, Axes order) {
     value = inner->operand(0);
   }
   return std::ranges::is_sorted(order) ? value : Make("Transpose", {value}, {{"perm", order}});
+}
+
+Value* Emitter::Permute(Value* value, const Axes& order) {
+  const Shape shape = ShapeOf(value);
+  Axes moved = order;
+  std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
+  return std::ranges::is_sorted(moved) ? Reshape(value, Picked(shape, order)) : Transpose(value, order);
 }
 
 Value* Emitter::WithRank(Value* value, int64_t rank) {

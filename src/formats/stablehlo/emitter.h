@@ -51,6 +51,7 @@ class Emitter {
   // These make no node where nothing changes, and one where two would follow each other.
   Value* Reshape(Value* value, const Shape& shape);
   Value* Transpose(Value* value, Axes order);
+  Value* Permute(Value* value, const Axes& order);  // A Reshape, if only axes of size 1 move.
 
   Value* WithRank(Value* value, int64_t rank);  // Adds axes of size 1 in front.
   Value* Expand(Value* value, const Shape& shape);

@@ -17,8 +17,7 @@ Value* Beside(std::string_view op, double number, const Value* value) {
   const Node* node = value != nullptr ? MadeBy(value, op) : nullptr;
   for (size_t i = 0; node != nullptr && i < 2; ++i) {
     const std::optional<double> known = KnownNumber(node->operand(i));
-    if (known && std::islessequal(std::abs(*known - number), 1e-7) &&
-        ShapeOf(node->operand(1 - i)) == ShapeOf(value))
+    if ((known == number || known == static_cast<float>(number)) && ShapeOf(node->operand(1 - i)) == ShapeOf(value))
       return node->operand(1 - i);
   }
   return nullptr;

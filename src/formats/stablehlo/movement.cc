@@ -14,14 +14,6 @@ void RequireResultShape(const Step& step, const Shape& shape) {
           Quoted(step.ResultType().text));
 }
 
-// Moving only axes of size 1 takes no transpose.
-Value* Permuted(Step& step, Value* value, const Axes& order) {
-  const Shape shape = ShapeOf(value);
-  Axes moved = order;
-  std::erase_if(moved, [&](int64_t axis) { return shape[axis] == 1; });
-  return std::ranges::is_sorted(moved) ? step.Reshape(value, Picked(shape, order)) : step.Transpose(value, order);
-}
-
 bool StaysAsItIs(Step& step) { return step.place().on_all_elements || step.Compact(0)->type.rank() == 0; }
 
 Values Constant(Step& step) {
@@ -63,7 +55,7 @@ Values BroadcastInDim(Step& step) {
   // A reduction keeps all its axes, which `keepdims` would. A weight keeps the shape that a norm expects.
   const bool is_reduced = value->producer() != nullptr && value->producer()->op().name().starts_with("Reduce");
   if (!is_reduced) shape.erase(shape.begin(), sorted.empty() ? shape.end() : shape.begin() + sorted[0]);
-  return {step.Reshape(Permuted(step, value, order), shape)};
+  return {step.Reshape(step.Permute(value, order), shape)};
 }
 
 Values Reshape(Step& step) {
@@ -78,7 +70,7 @@ Values Transpose(Step& step) {
   Require(std::ssize(order) == step.Rank(0), "its permutation does not name every axis");
   RequireResultShape(step, Picked(step.OperandType(0).shape, order));
   if (StaysAsItIs(step)) return {step.Compact(0)};
-  return {Permuted(step, step.WithRank(step.Compact(0), step.Rank(0)), order)};
+  return {step.Permute(step.WithRank(step.Compact(0), step.Rank(0)), order)};
 }
 
 Values Slice(Step& step) {

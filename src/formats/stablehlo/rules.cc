@@ -10,7 +10,7 @@ const Rule* RuleNamed(std::string_view name) {
     std::unordered_map<std::string_view, const Rule*> all;
     for (const Rules rules :
          {ControlFlowRules(), ElementwiseRules(), IndexingRules(), MovementRules(), ProductRules(),
-          ReductionRules(), SortingRules(), SpecialFunctionRules(), WindowRules()}) {
+          ReductionRules(), SortingRules(), SpecialFunctionRules()}) {
       for (const Rule& rule : rules) all.emplace(rule.name, &rule);
     }
     return all;

@@ -32,7 +32,6 @@ Rules ProductRules();
 Rules ReductionRules();
 Rules SortingRules();
 Rules SpecialFunctionRules();
-Rules WindowRules();
 
 // Null if the operation is not supported.
 const Rule* FindRule(const Operation& op);

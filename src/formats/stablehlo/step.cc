@@ -7,11 +7,6 @@
 namespace tensorsan::stablehlo {
 namespace {
 
-bool HoldsWord(const Attr& attr, std::string_view word) {
-  return (attr.kind == Attr::Kind::kWord && attr.text == word) ||
-         std::ranges::any_of(attr.items, [&](const Attr& item) { return HoldsWord(item, word); });
-}
-
 // Sums and products of a few such numbers cannot overflow.
 std::vector<int64_t> SmallIntegers(const Attr& attr) {
   std::vector<int64_t> numbers = attr.Integers();
@@ -26,8 +21,8 @@ std::string NameInFormula(const Operation& op) {
   if (const Attr* value = op.attributes.Find({"value"}); value != nullptr && value->text.size() < 32)
     return DecodeDense(*value).size() == 1 ? DecodeDense(*value).TextAt(0) : "?";
   for (const char* direction : {"EQ", "NE", "LT", "LE", "GT", "GE"}) {
-    if (op.name == "stablehlo.compare" && HoldsWord(op.attributes, direction))
-      return Format("{}{}", HoldsWord(op.attributes, "TOTALORDER") ? "total" : "", direction);
+    if (op.name == "stablehlo.compare" && op.attributes.HoldsWord(direction))
+      return Format("{}{}", op.attributes.HoldsWord("TOTALORDER") ? "total" : "", direction);
   }
   return std::string(op.name.substr(op.name.find('.') + 1));
 }
@@ -65,7 +60,7 @@ Values Step::Wholes(size_t first, size_t count) {
   return values;
 }
 
-bool Step::HasWord(std::string_view word) const { return HoldsWord(op_.attributes, word); }
+bool Step::HasWord(std::string_view word) const { return op_.attributes.HoldsWord(word); }
 
 int64_t Step::Number(Keys keys, std::optional<int64_t> fallback) const { return Numbers(keys, 1, fallback)[0]; }
 

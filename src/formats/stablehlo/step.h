@@ -65,6 +65,29 @@ class Step : public Emitter {
   OriginPtr origin_;
 };
 
+// A region of ours that is being built inside another.
+class InnerRegion {
+ public:
+  InnerRegion(Step& step, const Place& outer)
+      : region_(*graph_, &outer.region), place_{region_, outer.frame}, emitter_(step.In(*graph_)) {}
+
+  Graph& graph() const { return *graph_; }
+  Place& place() { return place_; }
+  Emitter& emitter() { return emitter_; }
+
+  // Adds it to what a node is made of.
+  void Finish(Values& operands, Regions& regions) {
+    operands.insert(operands.end(), region_.captured().begin(), region_.captured().end());
+    regions.push_back(std::move(graph_));
+  }
+
+ private:
+  std::unique_ptr<Graph> graph_ = std::make_unique<Graph>();
+  onnx::Region region_;
+  Place place_;
+  Emitter emitter_;
+};
+
 // Throws unless they are distinct axes of this rank.
 void RequireAxes(const Axes& axes, int64_t rank);
 

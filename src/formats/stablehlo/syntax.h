@@ -31,6 +31,8 @@ struct Attr {
   // operation differ in both. Null if there is none.
   const Attr* Find(std::initializer_list<std::string_view> keys) const;
 
+  bool HoldsWord(std::string_view word) const;  // At any depth.
+
   int64_t Integer() const;
   std::vector<int64_t> Integers() const;  // Nested lists and dense elements are flattened.
 };

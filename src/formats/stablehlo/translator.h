@@ -31,7 +31,6 @@ struct Trips {
 struct Place {
   onnx::Region& region;
   Frame& frame;
-  int depth = 0;  // Of regions.
   Trips trips;
   bool on_all_elements = false;  // The file says scalars, and we compute on tensors of them.
 };
