@@ -53,7 +53,8 @@ Model ReadModelBytes(std::string bytes, const std::string& data_folder, const st
   try {
     std::shared_ptr<const MappedFile> file = MappedFile::Holding(std::move(bytes));
     if (auto on_disk = CopyToDisk(*file)) file = std::move(on_disk);
-    Model model = ReadModel(file, data_folder.empty() ? "" : Format("{}/{}", data_folder, kInMemory), {.signature = signature});
+    Model model = ReadModel(file, data_folder.empty() ? "" : Format("{}/{}", data_folder, kInMemory),
+                            {.signature = signature});
     model.path = kInMemory;
     return model;
   } catch (const Error& error) {

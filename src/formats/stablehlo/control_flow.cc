@@ -25,8 +25,8 @@ Values Call(Step& step) {
   const Function& function = step.translator().module().functions.at(step.op().Callee());
   const std::vector<Slot>& parameters = function.body.arguments;
   Require(parameters.size() == step.operand_count() && function.results.size() == step.op().result_count,
-          "the function {} takes {} and gives {}", Quoted(function.name), Counted(std::ssize(parameters), "operand"),
-          Counted(std::ssize(function.results), "result"));
+          "the function {} takes {} and gives {}", Quoted(function.name),
+          Counted(std::ssize(parameters), "operand"), Counted(std::ssize(function.results), "result"));
   Values arguments;
   for (size_t i = 0; i < parameters.size(); ++i) {
     RequireType(step.OperandType(i), function.types[parameters[i]], Format("its operand {}", i));
@@ -34,17 +34,22 @@ Values Call(Step& step) {
   }
   for (size_t i = 0; i < function.results.size(); ++i)
     RequireType(step.ResultType(i), function.results[i], Format("its result {}", i));
-  Frame frame{function, Format("{}/", function.name.substr(0, kLongestPrefix)), step.origin().source, step.origin().scope};
+  Frame frame{function, Format("{}/", function.name.substr(0, kLongestPrefix)), step.origin().source,
+              step.origin().scope};
   const Place& place = step.place();
-  return step.translator().Translate(function.body, arguments, {place.region, frame, place.trips, place.on_all_elements});
+  return step.translator().Translate(function.body, arguments,
+                                     {place.region, frame, place.trips, place.on_all_elements});
 }
 
-// Halves the branches, so that many of them do not nest deeply. `choose` says whether it is one before `middle`.
-Values Branch(Step& step, const Place& place, size_t first, size_t end, Value* (*choose)(Emitter&, Value*, size_t middle)) {
+// Halves the branches, so that many of them do not nest deeply. `choose` says whether it is one before
+// `middle`.
+Values Branch(Step& step, const Place& place, size_t first, size_t end,
+              Value* (*choose)(Emitter&, Value*, size_t middle)) {
   Emitter emitter = step.In(place.region.graph());
   if (end - first == 1) {
     Values results = step.translator().Translate(step.Region(first), {}, place);
-    for (size_t i = 0; i < results.size(); ++i) results[i] = emitter.Expand(results[i], step.ResultType(i).shape);
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = emitter.Expand(results[i], step.ResultType(i).shape);
     return results;
   }
   const size_t middle = (first + end) / 2;
@@ -78,13 +83,15 @@ Values IfElse(Step& step) {
 // An index that names no branch takes the last, which is how a default is written.
 Values Case(Step& step) {
   if (!CheckBranches(step, kI32)) return {};
-  return Branch(step, step.place(), 0, step.op().regions.size(), [](Emitter& emitter, Value* index, size_t middle) {
-    return emitter.Make("And", {emitter.With("GreaterOrEqual", index, 0), emitter.With("Less", index, static_cast<double>(middle))});
-  });
+  return Branch(step, step.place(), 0, step.op().regions.size(),
+                [](Emitter& emitter, Value* index, size_t middle) {
+                  return emitter.Make("And", {emitter.With("GreaterOrEqual", index, 0),
+                                              emitter.With("Less", index, static_cast<double>(middle))});
+                });
 }
 
-// jax.lax.scan is a `while` with a counter, which carries its weights along and writes each row into a buffer.
-// This finds all three, so that weights stay constants and no trip copies the buffer.
+// jax.lax.scan is a `while` with a counter, which carries its weights along and writes each row into a
+// buffer. This finds all three, so that weights stay constants and no trip copies the buffer.
 class LoopBuilder {
  public:
   explicit LoopBuilder(Step& step) : step_(step), test_(step.Region(0)), body_(step.Region(1)) {
@@ -126,9 +133,11 @@ class LoopBuilder {
     for (size_t k = 0; k < carried.size(); ++k) {
       const size_t i = carried[k];
       const bool is_private = returns[next[i]] == 1 && !returns.contains(arguments[i]);
-      if (const std::optional<Progression> row = is_private ? RowWritten(arguments[i], next[i], trips) : std::nullopt) {
+      if (const std::optional<Progression> row =
+              is_private ? RowWritten(arguments[i], next[i], trips) : std::nullopt) {
         const Shape& shape = step_.ResultType(i).shape;
-        rows.push_back(inner.emitter().Reshape(next[i]->producer()->operand(2), {shape.begin() + 1, shape.end()}));
+        rows.push_back(
+            inner.emitter().Reshape(next[i]->producer()->operand(2), {shape.begin() + 1, shape.end()}));
         runs_backward[i] = row->step < 0;
         stacked.push_back(i);
         dropped.push_back(2 + k);
@@ -143,7 +152,8 @@ class LoopBuilder {
     if (order.empty()) return results;
     inner.graph().SetOutputs(outputs);
     EraseUnused(inner.graph());
-    for (auto position = dropped.rbegin(); position != dropped.rend(); ++position) inner.graph().RemoveArgument(*position);
+    for (auto position = dropped.rbegin(); position != dropped.rend(); ++position)
+      inner.graph().RemoveArgument(*position);
 
     if (trips.count > 0) {
       operands[0] = step_.Integer(trips.count);
@@ -167,11 +177,13 @@ class LoopBuilder {
   const Operation* Definition(Slot slot, std::string_view name, size_t operands) const {
     const auto found = definitions_.find(slot);
     if (found == definitions_.end()) return nullptr;
-    return found->second->name == name && found->second->operands.size() == operands ? found->second : nullptr;
+    return found->second->name == name && found->second->operands.size() == operands ? found->second
+                                                                                     : nullptr;
   }
 
   static std::optional<int64_t> KnownInteger(const Tensor& value) {
-    if (!value || value.size() != 1 || (value.element() != kI32 && value.element() != kI64)) return std::nullopt;
+    if (!value || value.size() != 1 || (value.element() != kI32 && value.element() != kI64))
+      return std::nullopt;
     return std::in_range<int32_t>(value.IntegerAt(0)) ? std::optional(value.IntegerAt(0)) : std::nullopt;
   }
 
@@ -180,7 +192,8 @@ class LoopBuilder {
     if (const Operation* constant = Definition(slot, "stablehlo.constant", 0))
       return KnownInteger(step_.translator().ValueOfConstant(*constant));
     if (const auto argument = positions_.find(slot); argument != positions_.end())
-      return IsInvariant(argument->second) ? KnownInteger(step_.Compact(argument->second)->type.constant) : std::nullopt;
+      return IsInvariant(argument->second) ? KnownInteger(step_.Compact(argument->second)->type.constant)
+                                           : std::nullopt;
     const bool is_outer = slot < test_.arguments[0];
     return is_outer ? KnownInteger(step_.place().frame.slots[slot].value->type.constant) : std::nullopt;
   }
@@ -195,7 +208,8 @@ class LoopBuilder {
   // Zero unless the condition is `counter < constant`.
   int64_t CountTrips() const {
     const Operation* test = Definition(test_.returned[0], "stablehlo.compare", 2);
-    if (test == nullptr || !test->attributes.HoldsWord("LT") || !positions_.contains(test->operands[0])) return 0;
+    if (test == nullptr || !test->attributes.HoldsWord("LT") || !positions_.contains(test->operands[0]))
+      return 0;
     const std::optional<Progression> counter = Counter(positions_.at(test->operands[0]));
     const std::optional<int64_t> limit = KnownInteger(test->operands[1]);
     if (!counter || !limit || counter->step <= 0 || *limit <= counter->first) return 0;
@@ -211,7 +225,8 @@ class LoopBuilder {
     for (size_t i = 0; i < size(); ++i) {
       if (IsInvariant(i)) continue;
       const Type& type = step_.ResultType(i);
-      if (const auto counter = Counter(i); counter && trips.count > 0 && counter->FitsInt32(trips.count + 1)) {
+      if (const auto counter = Counter(i);
+          counter && trips.count > 0 && counter->FitsInt32(trips.count + 1)) {
         arguments[i] = emitter.Cast(counter->Make(emitter, trips), type.element);
         results[i] = step_.Integer(counter->first + counter->step * trips.count, type.element);
         continue;
@@ -221,7 +236,8 @@ class LoopBuilder {
       carried.push_back(i);
     }
     for (size_t i = 0; i < size(); ++i) {
-      if (IsInvariant(i)) arguments[i] = inner.place().region.Reach(step_.place().frame.slots[step_.op().operands[i]]);
+      if (IsInvariant(i))
+        arguments[i] = inner.place().region.Reach(step_.place().frame.slots[step_.op().operands[i]]);
     }
     return arguments;
   }
@@ -229,8 +245,10 @@ class LoopBuilder {
   // Its position, if each trip writes the next row of the buffer, and nothing else touches that.
   static std::optional<Progression> RowWritten(const Value* buffer, const Value* next, const Trips& trips) {
     const Node* write = MadeBy(next, "ScatterND");
-    if (write == nullptr || write->operand(0) != buffer || !buffer->HasOneUse() || !next->uses().empty()) return {};
-    if (write->origins[0]->op != "stablehlo.dynamic_update_slice" || ShapeOf(buffer)[0] != trips.count) return {};
+    if (write == nullptr || write->operand(0) != buffer || !buffer->HasOneUse() || !next->uses().empty())
+      return {};
+    if (write->origins[0]->op != "stablehlo.dynamic_update_slice" || ShapeOf(buffer)[0] != trips.count)
+      return {};
     const std::optional<Progression> row = ProgressionOf(write->operand(1), trips);
     return row == Progression{0, 1} || row == Progression{trips.count - 1, -1} ? row : std::nullopt;
   }

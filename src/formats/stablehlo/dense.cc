@@ -23,7 +23,8 @@ void WidenToBytes(Tensor& tensor) {
   if (element != ElementType::kBool && (!IsTiny(element) || IsFloat(element))) return;
   for (std::byte& byte : std::span(tensor.mutable_data(), tensor.size())) {
     const auto bits = static_cast<uint8_t>(byte);
-    byte = static_cast<std::byte>(element == ElementType::kBool ? bits & 1 : DecodeTinyInteger(element, bits));
+    byte =
+        static_cast<std::byte>(element == ElementType::kBool ? bits & 1 : DecodeTinyInteger(element, bits));
   }
 }
 
@@ -45,7 +46,8 @@ Tensor FromHex(std::string_view digits, const Type& type) {
     return bools;
   }
   const bool fills = bytes % width == 0 && bytes / width == count;
-  Require(fills || bytes == width, "its {} of data do not fill {}", Counted(bytes, "byte"), Quoted(type.text));
+  Require(fills || bytes == width, "its {} of data do not fill {}", Counted(bytes, "byte"),
+          Quoted(type.text));
   Tensor tensor = Tensor::Uninitialized(type.element, fills ? type.shape : Shape());
   std::byte* data = tensor.mutable_data();
   for (int64_t i = 0; i < bytes; ++i) data[i] = byte_at(i);

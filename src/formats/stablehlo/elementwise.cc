@@ -1,9 +1,10 @@
 // Arithmetic, logic, comparisons and conversions.
 
+#include "formats/stablehlo/elementwise.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "formats/stablehlo/elementwise.h"
 #include "formats/stablehlo/idioms.h"
 #include "ops/rules.h"
 
@@ -81,14 +82,19 @@ Value* Compare(Step& step, const Values& operands) {
   Values x = operands;
   Require(ElementOf(x[0]) == ElementOf(x[1]), "its operands differ in type");
   for (Value*& value : x) {
-    if (IsBool(value) || IsTiny(ElementOf(value))) value = step.Cast(value, IsFloat(ElementOf(value)) ? kF32 : kI32);
+    if (IsBool(value) || IsTiny(ElementOf(value)))
+      value = step.Cast(value, IsFloat(ElementOf(value)) ? kF32 : kI32);
     if (step.HasWord("TOTALORDER") && IsFloat(ElementOf(value))) value = TotalOrderKey(step, value);
   }
   if (step.HasWord("NE")) {
     const bool tests_nan = x[0] == x[1] && IsFloat(ElementOf(x[0]));
     return tests_nan ? step.Make("IsNaN", {x[0]}) : step.Make("Not", {step.Make("Equal", x)});
   }
-  for (const auto& [word, op] : {std::pair("EQ", "Equal"), {"LT", "Less"}, {"GT", "Greater"}, {"LE", "LessOrEqual"}, {"GE", "GreaterOrEqual"}}) {
+  for (const auto& [word, op] : {std::pair("EQ", "Equal"),
+                                 {"LT", "Less"},
+                                 {"GT", "Greater"},
+                                 {"LE", "LessOrEqual"},
+                                 {"GE", "GreaterOrEqual"}}) {
     if (step.HasWord(word)) return step.Make(op, x);
   }
   Fail(ErrorKind::kInvalid, "its direction is none of EQ, NE, LT, LE, GT and GE");
@@ -113,7 +119,8 @@ template <bool kKeepsSign>
 Value* ShiftRight(Step& step, const Values& x) {
   RequireIntegers(x);
   const ElementType type = IntegerOfWidth(BitWidth(ElementOf(x[0])), kKeepsSign);
-  return step.BitCast(Shift(step, "RIGHT", step.BitCast(x[0], type), step.BitCast(x[1], type)), ElementOf(x[0]));
+  return step.BitCast(Shift(step, "RIGHT", step.BitCast(x[0], type), step.BitCast(x[1], type)),
+                      ElementOf(x[0]));
 }
 
 Value* ShiftLeft(Step& step, const Values& x) { return Shift(step, "LEFT", x[0], x[1]); }
@@ -164,7 +171,8 @@ Value* ReducePrecision(Step& step, const Values& x) {
   if (mantissa_bits < 52) {
     const int64_t unit = int64_t{1} << (52 - mantissa_bits);
     Value* bits = step.BitCast(value, kU64);
-    Value* odd = step.With("BitwiseAnd", Shift(step, "RIGHT", bits, step.Integer(52 - mantissa_bits, kU64)), 1);
+    Value* odd =
+        step.With("BitwiseAnd", Shift(step, "RIGHT", bits, step.Integer(52 - mantissa_bits, kU64)), 1);
     bits = step.Make("Add", {bits, step.Make("Add", {odd, step.Integer(unit / 2 - 1, kU64)})});
     Value* rounded = step.BitCast(step.Make("BitwiseAnd", {bits, step.Integer(-unit, kU64)}), kF64);
     value = step.Where(step.Make("Equal", {value, value}), rounded, value);
@@ -252,7 +260,8 @@ Values ElementwiseOperands(Step& step) {
   Values operands;
   for (size_t i = 0; i < step.operand_count(); ++i) operands.push_back(step.Compact(i));
   // A finding's index should have as many axes as the file's result.
-  Value*& widest = *std::ranges::max_element(operands, {}, [](const Value* value) { return value->type.rank(); });
+  Value*& widest =
+      *std::ranges::max_element(operands, {}, [](const Value* value) { return value->type.rank(); });
   if (widest->type.rank() > 0 && !step.place().on_all_elements)
     widest = step.WithRank(widest, std::ssize(step.ResultType().shape));
   return operands;

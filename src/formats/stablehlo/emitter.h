@@ -42,7 +42,7 @@ class Emitter {
     return Make(op, {value, Like(number, value)});
   }
   Value* Where(Value* condition, Value* yes, Value* no) { return Make("Where", {condition, yes, no}); }
-  Value* Positions(int64_t count);  // 0, 1, 2 and so on, as int64.
+  Value* Positions(int64_t count);                          // 0, 1, 2 and so on, as int64.
   Value* PositionsAlong(int64_t axis, const Shape& shape);  // The other axes have size 1.
 
   Value* Cast(Value* value, ElementType to);

@@ -17,7 +17,8 @@ Value* Beside(std::string_view op, double number, const Value* value) {
   const Node* node = value != nullptr ? MadeBy(value, op) : nullptr;
   for (size_t i = 0; node != nullptr && i < 2; ++i) {
     const std::optional<double> known = KnownNumber(node->operand(i));
-    if ((known == number || known == static_cast<float>(number)) && ShapeOf(node->operand(1 - i)) == ShapeOf(value))
+    if ((known == number || known == static_cast<float>(number)) &&
+        ShapeOf(node->operand(1 - i)) == ShapeOf(value))
       return node->operand(1 - i);
   }
   return nullptr;
@@ -34,15 +35,19 @@ std::optional<int64_t> ReducedAxis(std::string_view op, const Value* value, cons
 // The same data before its views, if only a product and its scale lie behind them. Attention is fused only
 // where the softmax follows those directly.
 Value* ScoresBehindViews(Emitter& emitter, Value* value) {
-  const auto behind = [](Value* view) { return Inside("Reshape", view) != nullptr ? Inside("Reshape", view) : view; };
-  const Node* scaling = MadeBy(behind(value), "Mul") != nullptr ? behind(value)->producer() : MadeBy(behind(value), "Div");
+  const auto behind = [](Value* view) {
+    return Inside("Reshape", view) != nullptr ? Inside("Reshape", view) : view;
+  };
+  const Node* scaling =
+      MadeBy(behind(value), "Mul") != nullptr ? behind(value)->producer() : MadeBy(behind(value), "Div");
   if (scaling != nullptr && !KnownNumber(scaling->operand(1))) return value;
   Value* scores = behind(scaling != nullptr ? scaling->operand(0) : value);
   if (MadeBy(scores, "MatMul") == nullptr || scores->type.rank() == 0 || ShapeOf(scores) == ShapeOf(value) ||
       ShapeOf(scores).back() != ShapeOf(value).back())
     return value;
   if (scaling == nullptr) return scores;
-  return emitter.For(scaling->origins[0]).Make(scaling->op().name(), {scores, emitter.Reshape(scaling->operand(1), {})});
+  return emitter.For(scaling->origins[0])
+      .Make(scaling->op().name(), {scores, emitter.Reshape(scaling->operand(1), {})});
 }
 
 // `shifted` must be x - max(x), and `sum` that of its exponentials.
@@ -56,8 +61,9 @@ Value* MakeSoftmax(Emitter& emitter, std::string_view op, const Value* shifted, 
   Origin origin = *shifted->producer()->origins[0];
   origin.op = op == "Softmax" ? "softmax" : "log_softmax";
   const bool is_last = *axis == x->type.rank() - 1;
-  Value* result = emitter.For(std::make_shared<Origin>(origin))
-                      .Make(op, {is_last ? ScoresBehindViews(emitter, x) : x}, {{"axis", is_last ? -1 : *axis}});
+  Value* result =
+      emitter.For(std::make_shared<Origin>(origin))
+          .Make(op, {is_last ? ScoresBehindViews(emitter, x) : x}, {{"axis", is_last ? -1 : *axis}});
   return emitter.Reshape(result, ShapeOf(x));
 }
 
@@ -87,7 +93,8 @@ Value* DifferenceIdiom(Emitter& emitter, Value* minuend, Value* subtrahend) {
 
 Value* ProductIdiom(Emitter& emitter, Value* a, Value* b) {
   Value* x = Beside("Mul", 0.5, a);
-  if (x == nullptr || x != Inside("Neg", Beside("Mul", 1 / std::numbers::sqrt2, InsideOperation("chlo.erfc", b))))
+  if (x == nullptr ||
+      x != Inside("Neg", Beside("Mul", 1 / std::numbers::sqrt2, InsideOperation("chlo.erfc", b))))
     return nullptr;
   return emitter.Make("Gelu", {x});
 }

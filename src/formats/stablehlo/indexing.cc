@@ -1,5 +1,6 @@
-// gather, scatter and the dynamic slices. All of them read or write windows of an operand. The axes along which
-// a window can lie in several places are joined into one, so that each row of a window has one linear index.
+// gather, scatter and the dynamic slices. All of them read or write windows of an operand. The axes along
+// which a window can lie in several places are joined into one, so that each row of a window has one linear
+// index.
 
 #include <algorithm>
 
@@ -24,8 +25,8 @@ class Windows {
         starts_(shape_.size()) {
     Require(sizes_.size() == shape_.size(), "its window has another rank than its operand");
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
-      Require(sizes_[axis] >= 0 && sizes_[axis] <= shape_[axis], "its window {} does not fit in its operand {}",
-              ToString(sizes_), ToString(shape_));
+      Require(sizes_[axis] >= 0 && sizes_[axis] <= shape_[axis],
+              "its window {} does not fit in its operand {}", ToString(sizes_), ToString(shape_));
     }
   }
 
@@ -55,12 +56,15 @@ class Windows {
     Value* read = step_.Make("Gather", {step_.Group(operand, groups), Rows()}, {{"axis", ahead}});
 
     const Shape windowed = Joined(batch_, sizes_);
-    const Axes order = Joined(Joined(Shifted(before), OtherAxes({}, std::ssize(batch_))), Shifted(Joined(moving, after)));
+    const Axes order =
+        Joined(Joined(Shifted(before), OtherAxes({}, std::ssize(batch_))), Shifted(Joined(moving, after)));
     return Arranged(read, Picked(windowed, order), Inverse(order));
   }
 
   // The operand with one row for each linear index, and back.
-  Value* AsRows(Value* operand) { return step_.Reshape(step_.Group(operand, {Moving(), Fixed()}), RowsOf(RowCount())); }
+  Value* AsRows(Value* operand) {
+    return step_.Reshape(step_.Group(operand, {Moving(), Fixed()}), RowsOf(RowCount()));
+  }
   Value* FromRows(Value* rows) {
     const Axes order = Joined(Moving(), Fixed());
     return Arranged(rows, Picked(shape_, order), Inverse(order));
@@ -69,7 +73,8 @@ class Windows {
 
   // The same for updates, which have the batch's axes and then the window's.
   Value* UpdatesAsRows(Value* updates) {
-    updates = step_.Group(updates, {Joined(OtherAxes({}, std::ssize(batch_)), Shifted(Moving())), Shifted(Fixed())});
+    updates = step_.Group(updates,
+                          {Joined(OtherAxes({}, std::ssize(batch_)), Shifted(Moving())), Shifted(Fixed())});
     return step_.Reshape(updates, RowsOf(ShapeOf(updates)[0]));
   }
 
@@ -122,9 +127,11 @@ class Windows {
   Values starts_;
 };
 
-Value* Guarded(Step& step, Value* value, Value* broken, std::string message, std::string help, bool is_index) {
-  return step.Make("Guard", {value, broken},
-                   {{"message", std::move(message)}, {"help", std::move(help)}, {"names_value", int64_t{is_index}}});
+Value* Guarded(Step& step, Value* value, Value* broken, std::string message, std::string help,
+               bool is_index) {
+  return step.Make(
+      "Guard", {value, broken},
+      {{"message", std::move(message)}, {"help", std::move(help)}, {"names_value", int64_t{is_index}}});
 }
 
 Value* AsIndex(Step& step, Value* index) {
@@ -144,18 +151,21 @@ Value* ClampedStart(Step& step, Value* index, int64_t axis, int64_t last) {
     return known->Make(step, trips);
   Value* wide = AsIndex(step, index);
   wide->name = wide->name.empty() ? "index" : wide->name;
-  Value* outside = step.Make("Or", {step.With("Less", wide, 0), step.Make("Greater", {wide, step.Integer(last)})});
-  return Clipped(step,
-                 Guarded(step, wide, outside, Format("clamps an index for axis {} into the range 0 to {}", axis, last),
-                         "keep the index in range; if the clamp is meant, write it with jnp.clip", true),
-                 last);
+  Value* outside =
+      step.Make("Or", {step.With("Less", wide, 0), step.Make("Greater", {wide, step.Integer(last)})});
+  return Clipped(
+      step,
+      Guarded(step, wide, outside, Format("clamps an index for axis {} into the range 0 to {}", axis, last),
+              "keep the index in range; if the clamp is meant, write it with jnp.clip", true),
+      last);
 }
 
 Windows OneWindow(Step& step, const Shape& sizes, size_t first_start) {
   Windows windows(step, sizes, {});
   Require(step.operand_count() == first_start + sizes.size(), "it needs one start for each axis");
   for (int64_t axis = 0; axis < std::ssize(sizes); ++axis)
-    windows.SetStart(axis, ClampedStart(step, step.Scalar(first_start + axis), axis, windows.LastStart(axis)));
+    windows.SetStart(axis,
+                     ClampedStart(step, step.Scalar(first_start + axis), axis, windows.LastStart(axis)));
   return windows;
 }
 
@@ -197,7 +207,8 @@ Indexing ReadIndexing(Step& step, size_t index_operand, const Shape& windowed, c
   RequireAxes({vector_axis}, std::ssize(shape) + 1);
   const Axes index_batch = step.AxesOf({keys.index_batch}, std::ssize(shape));
   if (vector_axis == std::ssize(shape)) shape.push_back(1);
-  const Axes indexed = step.AxesOf({keys.indexed}, rank), operand_batch = step.AxesOf({keys.operand_batch}, rank);
+  const Axes indexed = step.AxesOf({keys.indexed}, rank),
+             operand_batch = step.AxesOf({keys.operand_batch}, rank);
   const Axes absent = Joined(step.AxesOf({keys.collapsed}, rank), operand_batch);
   RequireAxes(absent, rank);
   RequireAxes(Joined(indexed, operand_batch), rank);
@@ -211,9 +222,11 @@ Indexing ReadIndexing(Step& step, size_t index_operand, const Shape& windowed, c
           "its dimension numbers do not fit its operands");
   Value* indices = step.Reshape(step.Whole(index_operand), shape);
   for (int64_t i = 0; i < std::ssize(indexed); ++i)
-    indexing.indexed.emplace_back(indexed[i], step.Reshape(step.Slice(indices, vector_axis, i, i + 1), indexing.batch));
+    indexing.indexed.emplace_back(indexed[i],
+                                  step.Reshape(step.Slice(indices, vector_axis, i, i + 1), indexing.batch));
   for (size_t i = 0; i < index_batch.size(); ++i) {
-    Require(shape[index_batch[i]] == step.OperandType(0).shape[operand_batch[i]], "its batch axes differ in size");
+    Require(shape[index_batch[i]] == step.OperandType(0).shape[operand_batch[i]],
+            "its batch axes differ in size");
     const int64_t axis = index_batch[i] - (index_batch[i] > vector_axis ? 1 : 0);
     indexing.paired.emplace_back(operand_batch[i], step.PositionsAlong(axis, indexing.batch));
   }
@@ -222,21 +235,25 @@ Indexing ReadIndexing(Step& step, size_t index_operand, const Shape& windowed, c
 
 // The axes of a result or of the updates, with the batch's first.
 Axes BatchFirst(const Indexing& indexing) {
-  return Joined(OtherAxes(indexing.window, std::ssize(indexing.window) + std::ssize(indexing.batch)), indexing.window);
+  return Joined(OtherAxes(indexing.window, std::ssize(indexing.window) + std::ssize(indexing.batch)),
+                indexing.window);
 }
 
 Values Gather(Step& step) {
   const Shape& shape = step.ResultType().shape;
-  const Indexing indexing = ReadIndexing(
-      step, 1, shape, {"offset_dims", "collapsed_slice_dims", "start_index_map", "operand_batching_dims", "start_indices_batching_dims"});
+  const Indexing indexing = ReadIndexing(step, 1, shape,
+                                         {"offset_dims", "collapsed_slice_dims", "start_index_map",
+                                          "operand_batching_dims", "start_indices_batching_dims"});
   const Shape sizes = step.Numbers({"slice_sizes"}, step.Rank(0));
   for (const int64_t axis : OtherAxes(indexing.spanned, step.Rank(0)))
     Require(sizes[axis] <= 1, "it collapses an axis on which its slices are longer than 1");
   Windows windows(step, sizes, indexing.batch);
   if (windows.AreEmpty()) return {Nothing(step, shape)};
   for (const auto& [axis, start] : indexing.paired) windows.SetStart(axis, start);
-  for (const auto& [axis, start] : indexing.indexed) windows.SetStart(axis, ClampedStart(step, start, axis, windows.LastStart(axis)));
-  Value* read = step.Reshape(windows.Read(step.Whole(0)), Joined(indexing.batch, Picked(sizes, indexing.spanned)));
+  for (const auto& [axis, start] : indexing.indexed)
+    windows.SetStart(axis, ClampedStart(step, start, axis, windows.LastStart(axis)));
+  Value* read =
+      step.Reshape(windows.Read(step.Whole(0)), Joined(indexing.batch, Picked(sizes, indexing.spanned)));
   return {step.Permute(read, Inverse(BatchFirst(indexing)))};
 }
 
@@ -247,7 +264,8 @@ Values ScatterInTurn(Step& step, const Values& targets, Value* rows, const Value
   Value* trip = inner.graph().AddArgument("trip", TensorType::Of(kI64, {}));
   Values outputs = {inner.graph().AddArgument("going", TensorType::Of(kBool, {}))};
   Values states, old_rows, new_rows;
-  for (const Value* target : targets) states.push_back(inner.graph().AddArgument("", {ElementOf(target), target->type.shape}));
+  for (const Value* target : targets)
+    states.push_back(inner.graph().AddArgument("", {ElementOf(target), target->type.shape}));
   const auto of_trip = [&](Value* outer) {
     return emitter.Make("Gather", {inner.place().region.Reach({outer, &step.place().region}), trip});
   };
@@ -257,7 +275,8 @@ Values ScatterInTurn(Step& step, const Values& targets, Value* rows, const Value
     new_rows.push_back(of_trip(updates[i]));
   }
   const Values combined = Combined(step, 0, old_rows, new_rows, inner.place());
-  for (size_t i = 0; i < targets.size(); ++i) outputs.push_back(emitter.Make("ScatterND", {states[i], row, combined[i]}));
+  for (size_t i = 0; i < targets.size(); ++i)
+    outputs.push_back(emitter.Make("ScatterND", {states[i], row, combined[i]}));
   inner.graph().SetOutputs(outputs);
   Values operands = {step.Integer(ShapeOf(rows)[0]), nullptr};
   operands.insert(operands.end(), targets.begin(), targets.end());
@@ -271,25 +290,29 @@ Values ScatterRows(Step& step, const Values& targets, Value* rows, const Values&
   const ElementType type = ElementOf(targets[0]);
   if (formula == "b") return {step.Make("ScatterND", {targets[0], rows, updates[0]})};
   if (formula == "subtract(a,b)" && IsFloat(type))
-    return {step.Make("ScatterND", {targets[0], rows, step.Make("Neg", updates)}, {{"reduction", std::string("add")}})};
+    return {step.Make("ScatterND", {targets[0], rows, step.Make("Neg", updates)},
+                      {{"reduction", std::string("add")}})};
   const std::optional<SimpleReducer> reducer = SimpleReducerOf(step);
   if (!reducer) return ScatterInTurn(step, targets, rows, updates);
   const ElementType number = type == kBool ? kU8 : type;
-  return {step.Cast(step.Make("ScatterND", {step.Cast(targets[0], number), rows, step.Cast(updates[0], number)},
-                              {{"reduction", std::string(reducer->scatter)}}),
-                    type)};
+  return {
+      step.Cast(step.Make("ScatterND", {step.Cast(targets[0], number), rows, step.Cast(updates[0], number)},
+                          {{"reduction", std::string(reducer->scatter)}}),
+                type)};
 }
 
 // As in XLA, a window that does not fit is dropped as a whole. Its rows go to spare ones, which are cut off.
 Values Scatter(Step& step) {
   const size_t count = step.op().result_count;
-  Require(count > 0 && step.operand_count() == 2 * count + 1, "it needs an input and updates for each result, and indices");
+  Require(count > 0 && step.operand_count() == 2 * count + 1,
+          "it needs an input and updates for each result, and indices");
   Values targets = step.Wholes(0, count), updates = step.Wholes(count + 1, count);
   for (size_t i = 0; i < count; ++i) targets[i] = step.Cast(targets[i], step.ResultType(i).element);
   const Shape given = ShapeOf(updates[0]);
-  const Indexing indexing = ReadIndexing(step, count, given,
-                                         {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
-                                          "input_batching_dims", "scatter_indices_batching_dims"});
+  const Indexing indexing =
+      ReadIndexing(step, count, given,
+                   {"update_window_dims", "inserted_window_dims", "scatter_dims_to_operand_dims",
+                    "input_batching_dims", "scatter_indices_batching_dims"});
   if (ElementCount(given) == 0 || ElementCount(ShapeOf(targets[0])) == 0) return targets;
   Shape sizes(step.Rank(0), 1);
   for (size_t i = 0; i < indexing.window.size(); ++i) sizes[indexing.spanned[i]] = given[indexing.window[i]];
@@ -301,7 +324,8 @@ Values Scatter(Step& step) {
     Value* inside = Clipped(step, wide, windows.LastStart(axis));
     windows.SetStart(axis, inside);
     Value* outside = step.Make("Not", {step.Make("Equal", {wide, inside})});
-    if (KnownNumber(outside) != 0.0) dropped = dropped != nullptr ? step.Make("Or", {dropped, outside}) : outside;
+    if (KnownNumber(outside) != 0.0)
+      dropped = dropped != nullptr ? step.Make("Or", {dropped, outside}) : outside;
   }
 
   const Shape windowed = Joined(indexing.batch, sizes);
@@ -309,7 +333,8 @@ Values Scatter(Step& step) {
     Value* update = step.Permute(step.Cast(updates[i], ElementOf(targets[i])), BatchFirst(indexing));
     if (dropped != nullptr) {
       update = Guarded(step, update, windows.AlongBatch(dropped, update->type.rank()),
-                       "drops an update whose index is outside its operand", "keep the index in range, unless the drop is meant", false);
+                       "drops an update whose index is outside its operand",
+                       "keep the index in range, unless the drop is meant", false);
     }
     updates[i] = windows.UpdatesAsRows(step.Reshape(update, windowed));
     targets[i] = windows.AsRows(targets[i]);
@@ -317,10 +342,13 @@ Values Scatter(Step& step) {
   const int64_t written = ShapeOf(updates[0])[0], kept = windows.RowCount();
   Value* rows = windows.Rows();
   if (dropped != nullptr) {
-    Value* spare = step.Reshape(step.Make("Add", {step.Positions(written), step.Integer(kept)}), ShapeOf(rows));
+    Value* spare =
+        step.Reshape(step.Make("Add", {step.Positions(written), step.Integer(kept)}), ShapeOf(rows));
     rows = step.Where(windows.AlongBatch(dropped, rows->type.rank()), spare, rows);
     for (size_t i = 0; i < count; ++i)
-      targets[i] = step.Make("Concat", {targets[i], step.Expand(step.Like(0, targets[i]), ShapeOf(updates[i]))}, {{"axis", int64_t{0}}});
+      targets[i] =
+          step.Make("Concat", {targets[i], step.Expand(step.Like(0, targets[i]), ShapeOf(updates[i]))},
+                    {{"axis", int64_t{0}}});
   }
   Values results = ScatterRows(step, targets, step.Reshape(rows, {written, 1}), updates);
   for (Value*& result : results) result = windows.FromRows(step.Slice(result, 0, 0, kept));

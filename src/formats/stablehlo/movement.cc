@@ -35,7 +35,8 @@ Values Iota(Step& step) {
 Values BroadcastInDim(Step& step) {
   const Shape& target = step.ResultType().shape;
   const Axes places = step.AxesOf({"dims", "broadcast_dimensions"}, std::ssize(target));
-  Require(std::ssize(places) == step.Rank(0), "it places {} axes, but its operand has {}", places.size(), step.Rank(0));
+  Require(std::ssize(places) == step.Rank(0), "it places {} axes, but its operand has {}", places.size(),
+          step.Rank(0));
   for (size_t axis = 0; axis < places.size(); ++axis) {
     const int64_t size = step.OperandType(0).shape[axis];
     Require(size == 1 || size == target[places[axis]], "it cannot broadcast {} to {}",
@@ -53,7 +54,8 @@ Values BroadcastInDim(Step& step) {
     shape[place] = ShapeOf(value)[order.back()];
   }
   // A reduction keeps all its axes, which `keepdims` would. A weight keeps the shape that a norm expects.
-  const bool is_reduced = value->producer() != nullptr && value->producer()->op().name().starts_with("Reduce");
+  const bool is_reduced =
+      value->producer() != nullptr && value->producer()->op().name().starts_with("Reduce");
   if (!is_reduced) shape.erase(shape.begin(), sorted.empty() ? shape.end() : shape.begin() + sorted[0]);
   return {step.Reshape(step.Permute(value, order), shape)};
 }
@@ -107,7 +109,9 @@ Values Pad(Step& step) {
   return {step.Pad(step.Whole(0), step.Scalar(1), paddings)};
 }
 
-Values Reverse(Step& step) { return {step.Reverse(step.Whole(0), step.AxesOf({"dims", "dimensions"}, step.Rank(0)))}; }
+Values Reverse(Step& step) {
+  return {step.Reverse(step.Whole(0), step.AxesOf({"dims", "dimensions"}, step.Rank(0)))};
+}
 
 // The narrower type has one more axis, with the lowest part first.
 Values BitcastConvert(Step& step) {
@@ -120,10 +124,11 @@ Values BitcastConvert(Step& step) {
   const ElementType from_word = IntegerOfWidth(from_bits, false), to_word = IntegerOfWidth(to_bits, false);
   const bool splits = from_bits > to_bits;
   const int64_t part_bits = std::min(from_bits, to_bits), parts = std::max(from_bits, to_bits) / part_bits;
-  Require((splits ? to : from).shape == Joined((splits ? from : to).shape, {parts}), "it cannot read {} as {}",
-          Quoted(from.text), Quoted(to.text));
+  Require((splits ? to : from).shape == Joined((splits ? from : to).shape, {parts}),
+          "it cannot read {} as {}", Quoted(from.text), Quoted(to.text));
   Value* bits = step.Cast(step.BitCast(step.Whole(0), from_word), ElementType::kU64);
-  Value* offsets = step.Cast(step.With("Mul", step.Positions(parts), static_cast<double>(part_bits)), ElementType::kU64);
+  Value* offsets =
+      step.Cast(step.With("Mul", step.Positions(parts), static_cast<double>(part_bits)), ElementType::kU64);
   if (splits) {
     bits = Shift(step, "RIGHT", step.Reshape(bits, Joined(from.shape, {1})), offsets);
     bits = step.Make("BitwiseAnd", {bits, step.Integer((int64_t{1} << part_bits) - 1, ElementType::kU64)});

@@ -29,7 +29,8 @@ struct Factor {
 // The pretty form says `key = [0] x [1]`.
 Axes AxesOfSide(const Step& step, size_t side, std::string_view pretty, std::string_view generic) {
   const Attr* pair = step.Find({pretty});
-  if (pair == nullptr) return step.AxesOf({Format("{}_{}", side == 0 ? "lhs" : "rhs", generic)}, step.Rank(side));
+  if (pair == nullptr)
+    return step.AxesOf({Format("{}_{}", side == 0 ? "lhs" : "rhs", generic)}, step.Rank(side));
   Require(pair->items.size() == 2, "its attribute '{}' needs two lists", pretty);
   return pair->items[side].Integers();
 }
@@ -73,7 +74,8 @@ Values DotGeneral(Step& step) {
               left.Sizes(left.contracted) == right.Sizes(right.contracted),
           "the axes that it pairs in {} and {} differ", Quoted(step.OperandType(0).text),
           Quoted(step.OperandType(1).text));
-  // The kernels want attention's weights on the left, and a stored matrix on the right. jnp.einsum takes any order.
+  // The kernels want attention's weights on the left, and a stored matrix on the right. jnp.einsum takes any
+  // order.
   const bool swaps = IsSoftmax(right.value) || (left.value->type.constant && right.free.empty());
   Value* product = swaps ? Multiply(step, right, left) : Multiply(step, left, right);
   if (swaps) {
@@ -88,8 +90,11 @@ Values DotGeneral(Step& step) {
 Axes ReadLayout(const Attr& list, std::string_view first, std::string_view second, int64_t rank) {
   Axes places;
   for (const Attr& item : list.items)
-    places.push_back(item.text == first ? 0 : item.text == second ? 1 : std::clamp<int64_t>(item.Integer(), -3, rank) + 2);
-  Require(std::ssize(places) == rank && rank >= 2, "its dimension numbers do not fit the rank of its operands");
+    places.push_back(item.text == first    ? 0
+                     : item.text == second ? 1
+                                           : std::clamp<int64_t>(item.Integer(), -3, rank) + 2);
+  Require(std::ssize(places) == rank && rank >= 2,
+          "its dimension numbers do not fit the rank of its operands");
   RequireAxes(places, rank);
   return Inverse(places);
 }
@@ -118,7 +123,10 @@ Value* AsTransposedConvolution(Step& step, Value* data, Value* kernel, const Win
   const Axes spatial = OtherAxes({0, 1}, kernel->type.rank());
   kernel = step.Transpose(step.Reverse(kernel, spatial), Joined({1, 0}, spatial));
   return step.Make("ConvTranspose", {data, kernel},
-                   {{"strides", window.data_dilations}, {"dilations", window.kernel_dilations}, {"pads", pads}, {"output_padding", extra}});
+                   {{"strides", window.data_dilations},
+                    {"dilations", window.kernel_dilations},
+                    {"pads", pads},
+                    {"output_padding", extra}});
 }
 
 Value* Convolve(Step& step, Value* data, Value* kernel, const Window& window) {
@@ -136,7 +144,10 @@ Value* Convolve(Step& step, Value* data, Value* kernel, const Window& window) {
     }
   }
   return step.Make("Conv", {step.Pad(data, step.Like(0, data), explicit_pads), kernel},
-                   {{"strides", window.strides}, {"dilations", window.kernel_dilations}, {"pads", pads}, {"group", window.groups}});
+                   {{"strides", window.strides},
+                    {"dilations", window.kernel_dilations},
+                    {"pads", pads},
+                    {"group", window.groups}});
 }
 
 // Each part of the batch has its own kernels, as it would if it were a group of channels.
@@ -145,7 +156,8 @@ Value* BatchGroupsAsChannels(Step& step, Value* data, int64_t groups) {
   Require(shape[0] % groups == 0, "its batch of {} does not split into {} groups", shape[0], groups);
   std::vector<Axes> axes = {{1}, {0, 2}};
   for (int64_t axis = 3; axis <= std::ssize(shape); ++axis) axes.push_back({axis});
-  return step.Group(step.Reshape(data, Joined({groups, shape[0] / groups}, {shape.begin() + 1, shape.end()})), axes);
+  return step.Group(step.Reshape(data, Joined({groups, shape[0] / groups}, {shape.begin() + 1, shape.end()})),
+                    axes);
 }
 
 Values Convolution(Step& step) {
@@ -157,28 +169,34 @@ Values Convolution(Step& step) {
   // There is no convolution of integers, but float64 holds their sums exactly.
   const ElementType type = IsFloat(ProductType(step)) ? ProductType(step) : kF64;
   Value* data = step.Transpose(step.Cast(step.Whole(0), type), ReadLayout(layouts->items[0], "b", "f", rank));
-  Value* kernel = step.Transpose(step.Cast(step.Whole(1), type), ReadLayout(layouts->items[1], "o", "i", rank));
+  Value* kernel =
+      step.Transpose(step.Cast(step.Whole(1), type), ReadLayout(layouts->items[1], "o", "i", rank));
   const Axes result_order = Inverse(ReadLayout(layouts->items[2], "b", "f", rank));
 
   const size_t count = rank - 2;
-  Window window{step.Positives({"stride", "window_strides"}, count), step.Numbers({"pad", "padding"}, 2 * count, 0),
-                step.Positives({"lhs_dilate", "lhs_dilation"}, count), step.Positives({"rhs_dilate", "rhs_dilation"}, count),
-                step.Positives({"feature_group_count"}, 1)[0]};
+  Window window{
+      step.Positives({"stride", "window_strides"}, count), step.Numbers({"pad", "padding"}, 2 * count, 0),
+      step.Positives({"lhs_dilate", "lhs_dilation"}, count),
+      step.Positives({"rhs_dilate", "rhs_dilation"}, count), step.Positives({"feature_group_count"}, 1)[0]};
   const std::vector<int64_t> reversed = step.Numbers({"reverse", "window_reversal"}, count, 0);
-  for (int64_t i = 0; i < std::ssize(reversed); ++i) kernel = reversed[i] != 0 ? step.Reverse(kernel, {2 + i}) : kernel;
+  for (int64_t i = 0; i < std::ssize(reversed); ++i)
+    kernel = reversed[i] != 0 ? step.Reverse(kernel, {2 + i}) : kernel;
   if (const int64_t groups = step.Positives({"batch_group_count"}, 1)[0]; groups > 1) {
     Require(window.groups == 1, "it has groups of both the batch and the features");
     data = BatchGroupsAsChannels(step, data, window.groups = groups);
   }
   if (ElementCount(step.ResultType().shape) == 0 || ElementCount(ShapeOf(data)) == 0)
-    return {step.Expand(step.Constant(Tensor::Zeros(step.ResultType().element, {})), step.ResultType().shape)};
+    return {
+        step.Expand(step.Constant(Tensor::Zeros(step.ResultType().element, {})), step.ResultType().shape)};
 
   Value* result = nullptr;
   if (count > 0) {
     result = Convolve(step, data, kernel, window);
   } else {
-    result = step.Make("Conv", {step.Reshape(data, Joined(ShapeOf(data), {1})), step.Reshape(kernel, Joined(ShapeOf(kernel), {1}))},
-                       {{"group", window.groups}});
+    result = step.Make(
+        "Conv",
+        {step.Reshape(data, Joined(ShapeOf(data), {1})), step.Reshape(kernel, Joined(ShapeOf(kernel), {1}))},
+        {{"group", window.groups}});
     result = step.Reshape(result, Picked(ShapeOf(result), {0, 1}));
   }
   return {step.Cast(step.Transpose(result, result_order), step.ResultType().element)};

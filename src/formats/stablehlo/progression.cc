@@ -38,7 +38,8 @@ class Finder {
   // JAX wraps a negative index round with `i < 0 ? i + size : i`.
   Found FollowChoice(const Node& where) {
     const Node* test = MadeBy(where.operand(0), "Less");
-    const Found tested = test != nullptr && KnownNumber(test->operand(1)) == 0.0 ? Find(test->operand(0)) : Found();
+    const Found tested =
+        test != nullptr && KnownNumber(test->operand(1)) == 0.0 ? Find(test->operand(0)) : Found();
     return tested && tested->StaysWithin(0, INT32_MAX, trips_.count) ? Find(where.operand(2)) : Found();
   }
 
@@ -60,6 +61,8 @@ Value* Progression::Make(Emitter& emitter, const Trips& trips) const {
   return first == 0 ? moved : emitter.Make("Add", {moved, emitter.Integer(first)});
 }
 
-std::optional<Progression> ProgressionOf(const Value* value, const Trips& trips) { return Finder(trips).Find(value); }
+std::optional<Progression> ProgressionOf(const Value* value, const Trips& trips) {
+  return Finder(trips).Find(value);
+}
 
 }  // namespace tensorsan::stablehlo

@@ -18,7 +18,9 @@ constexpr size_t kHeadBytes = 1 << 16;
 constexpr std::string_view kExportAgain =
     "export the function again, with jax.jit(f).lower(...).as_text(debug_info=True)";
 
-bool IsUtf16(std::string_view bytes) { return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff"); }
+bool IsUtf16(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
 
 // A flatbuffer without an identifier, which holds the bytecode near its start.
 bool IsSerializedExport(std::string_view bytes) {
@@ -32,7 +34,8 @@ bool OpensModule(std::string_view text) {
   if (text.starts_with(kUtf8Mark)) text.remove_prefix(kUtf8Mark.size());
   Scanner scanner(text, text);
   if (scanner.TakeWord("module")) return scanner.Sees("@") || scanner.Sees("{") || scanner.Sees("attributes");
-  if (scanner.Take("#")) return scanner.TakeWord(scanner.PeekWord()) && scanner.Take("=") && scanner.Sees("loc(");
+  if (scanner.Take("#"))
+    return scanner.TakeWord(scanner.PeekWord()) && scanner.Take("=") && scanner.Sees("loc(");
   return scanner.Sees("func.func") || scanner.Sees("\"builtin.module\"") || scanner.Sees("\"func.func\"");
 }
 
@@ -76,16 +79,18 @@ void AddPorts(const Module& module, const Function& function, Model& model) {
   for (size_t i = 0; i < function.body.arguments.size(); ++i) {
     const Type& type = function.types[function.body.arguments[i]];
     const std::string name = PortName(module.locations[function.argument_locations[i]].name);
-    const Port& port = model.inputs.emplace_back(
-        Port{names.Claim(name.empty() ? Format("arg{}", i) : name), TensorType::Of(type.element, type.shape)});
+    const Port& port = model.inputs.emplace_back(Port{names.Claim(name.empty() ? Format("arg{}", i) : name),
+                                                      TensorType::Of(type.element, type.shape)});
     model.graph->AddArgument(port.name, port.declared);
   }
   for (size_t i = 0; i < function.results.size(); ++i) {
-    const Attr* info =
-        i < function.result_attributes.size() ? function.result_attributes[i].Find({"jax.result_info"}) : nullptr;
+    const Attr* info = i < function.result_attributes.size()
+                           ? function.result_attributes[i].Find({"jax.result_info"})
+                           : nullptr;
     std::string name = info != nullptr ? PortName(info->text) : "";
     if (name.empty()) name = function.results.size() > 1 ? Format("result.{}", i) : "result";
-    model.outputs.push_back({names.Claim(name), TensorType::Of(function.results[i].element, function.results[i].shape)});
+    model.outputs.push_back(
+        {names.Claim(name), TensorType::Of(function.results[i].element, function.results[i].shape)});
   }
 }
 

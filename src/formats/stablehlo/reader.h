@@ -7,7 +7,8 @@
 
 namespace tensorsan {
 
-// Also true of MLIR's bytecode and of a serialised jax.export.Exported, which the reader refuses with a remedy.
+// Also true of MLIR's bytecode and of a serialised jax.export.Exported, which the reader refuses with a
+// remedy.
 bool IsStableHlo(std::string_view bytes);
 
 // Reads the public function that `signature` names: by default `main`, or the only one. The model keeps no

@@ -10,9 +10,11 @@ bool SimpleReducer::HasIdentity(const Value* initial) const {
   const ElementType type = ElementOf(initial);
   if (IsFloat(type)) return number == (binary == "Max" ? -INFINITY : INFINITY);
   if (!number) return false;
-  const uint64_t highest = UINT64_MAX >> (64 - (type == ElementType::kBool ? 1 : BitWidth(type) - IsSignedInteger(type)));
+  const uint64_t highest =
+      UINT64_MAX >> (64 - (type == ElementType::kBool ? 1 : BitWidth(type) - IsSignedInteger(type)));
   const uint64_t identity = binary == "Min" ? highest : IsSignedInteger(type) ? ~highest : 0;
-  return initial->type.constant.bytes() == std::string_view(reinterpret_cast<const char*>(&identity), ByteWidth(type));
+  return initial->type.constant.bytes() ==
+         std::string_view(reinterpret_cast<const char*>(&identity), ByteWidth(type));
 }
 
 std::optional<SimpleReducer> SimpleReducerOf(const Step& step, size_t region) {
@@ -34,12 +36,13 @@ Values Combined(Step& step, size_t region, const Values& earlier, const Values& 
   Values arguments = earlier;
   arguments.insert(arguments.end(), later.begin(), later.end());
   Values results = step.Apply(region, arguments, place);
-  Require(results.size() == earlier.size(), "its region returns {}, not {}", Counted(std::ssize(results), "value"),
-          earlier.size());
+  Require(results.size() == earlier.size(), "its region returns {}, not {}",
+          Counted(std::ssize(results), "value"), earlier.size());
   for (size_t i = 0; i < results.size(); ++i) {
-    Require(ElementOf(results[i]) == ElementOf(earlier[i]), "its region returns {}, not {}", ElementOf(results[i]),
-            ElementOf(earlier[i]));
-    const TensorType both{ElementOf(results[i]), BroadcastShapes(earlier[i]->type.dims(), later[i]->type.dims())};
+    Require(ElementOf(results[i]) == ElementOf(earlier[i]), "its region returns {}, not {}",
+            ElementOf(results[i]), ElementOf(earlier[i]));
+    const TensorType both{ElementOf(results[i]),
+                          BroadcastShapes(earlier[i]->type.dims(), later[i]->type.dims())};
     results[i] = step.In(place.region.graph()).Expand(results[i], both.StaticShape().value());
   }
   return results;
@@ -55,7 +58,8 @@ Values FoldAxis(Emitter& emitter, Values values, int64_t axis, Combine combine) 
     }
     Values pairs = combine(even, odd);
     for (size_t i = 0; i < values.size() && count % 2 == 1; ++i)
-      pairs[i] = emitter.Make("Concat", {pairs[i], emitter.Slice(values[i], axis, count - 1, count)}, {{"axis", axis}});
+      pairs[i] = emitter.Make("Concat", {pairs[i], emitter.Slice(values[i], axis, count - 1, count)},
+                              {{"axis", axis}});
     values = std::move(pairs);
   }
   shape.erase(shape.begin() + axis);
@@ -65,7 +69,8 @@ Values FoldAxis(Emitter& emitter, Values values, int64_t axis, Combine combine) 
 
 std::pair<Values, Values> ReductionOperands(Step& step) {
   const size_t count = step.op().result_count;
-  Require(count > 0 && step.operand_count() == 2 * count, "it needs an input and an initial value for each result");
+  Require(count > 0 && step.operand_count() == 2 * count,
+          "it needs an input and an initial value for each result");
   Values inputs = step.Wholes(0, count), initial;
   for (size_t i = 0; i < count; ++i) {
     inputs[i] = step.Cast(inputs[i], step.ResultType(i).element);

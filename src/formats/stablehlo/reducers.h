@@ -22,7 +22,8 @@ std::optional<SimpleReducer> SimpleReducerOf(const Step& step, size_t region = 0
 
 using Combine = FunctionRef<Values(const Values&, const Values&)>;
 
-// Applies a region to `earlier` and `later`. The results have their types, and the shape that they broadcast to.
+// Applies a region to `earlier` and `later`. The results have their types, and the shape that they broadcast
+// to.
 Values Combined(Step& step, size_t region, const Values& earlier, const Values& later, const Place& place);
 
 // Combines neighbours in rounds, which keeps their order, until the axis is gone. It must not be empty.

@@ -25,8 +25,8 @@ bool CountsAlong(const Value* value, int64_t axis) {
 
 // The reducer of jnp.argmax and argmin. Empty for any other.
 Values AsArgMax(Step& step, const Values& inputs, const Values& initial, const Axes& axes) {
-  if (inputs.size() != 2 || axes.size() != 1 || ElementOf(inputs[0]) == kBool || KnownNumber(initial[1]) != 0.0 ||
-      !CountsAlong(inputs[1], axes[0]))
+  if (inputs.size() != 2 || axes.size() != 1 || ElementOf(inputs[0]) == kBool ||
+      KnownNumber(initial[1]) != 0.0 || !CountsAlong(inputs[1], axes[0]))
     return {};
   const std::string formula = step.Formula(0);
   for (const auto& [test, name] : {std::pair("GT", "Max"), {"LT", "Min"}}) {
@@ -34,8 +34,10 @@ Values AsArgMax(Step& step, const Values& inputs, const Values& initial, const A
     if (formula != Format("select({0},a,c),select(or({0},and(EQ(a,c),LT(b,d))),b,d)", wins) ||
         !SimpleReducer{name}.HasIdentity(initial[0]))
       continue;
-    Value* position = step.Make(Format("Arg{}", name), {inputs[0]}, {{"axis", axes[0]}, {"keepdims", int64_t{0}}});
-    return {ReduceWith(step, Format("Reduce{}", name), inputs[0], axes), step.Cast(position, ElementOf(inputs[1]))};
+    Value* position =
+        step.Make(Format("Arg{}", name), {inputs[0]}, {{"axis", axes[0]}, {"keepdims", int64_t{0}}});
+    return {ReduceWith(step, Format("Reduce{}", name), inputs[0], axes),
+            step.Cast(position, ElementOf(inputs[1]))};
   }
   return {};
 }
@@ -50,7 +52,9 @@ Values Reduce(Step& step) {
     for (Value*& value : initial) value = step.Expand(value, Picked(shape, kept));
     return initial;
   }
-  const auto combine = [&](const Values& a, const Values& b) { return Combined(step, 0, a, b, step.place()); };
+  const auto combine = [&](const Values& a, const Values& b) {
+    return Combined(step, 0, a, b, step.place());
+  };
   if (const std::optional<SimpleReducer> reducer = SimpleReducerOf(step); reducer && !axes.empty()) {
     const Values reduced = {ReduceWith(step, reducer->reduce, values[0], axes)};
     return reducer->HasIdentity(initial[0]) ? reduced : combine(initial, reduced);
@@ -70,7 +74,8 @@ struct WindowAxis {
   Emitter::Padding padding;
 
   int64_t Output() const {
-    const int64_t padded = input + std::max<int64_t>(input - 1, 0) * padding.between + padding.before + padding.after;
+    const int64_t padded =
+        input + std::max<int64_t>(input - 1, 0) * padding.between + padding.before + padding.after;
     const int64_t span = (size - 1) * dilation + 1;
     return padded < span ? 0 : (padded - span) / stride + 1;
   }
@@ -91,10 +96,12 @@ Window ReadWindow(const Step& step, const Shape& windows) {
   Window window;
   Shape output;
   for (size_t i = 0; i < rank; ++i) {
-    window.push_back({shape[i], sizes[i], strides[i], dilations[i], {pads[2 * i], pads[2 * i + 1], spreads[i] - 1}});
+    window.push_back(
+        {shape[i], sizes[i], strides[i], dilations[i], {pads[2 * i], pads[2 * i + 1], spreads[i] - 1}});
     output.push_back(window.back().Output());
   }
-  Require(output == windows, "its windows have the shape {}, but the file says {}", ToString(output), ToString(windows));
+  Require(output == windows, "its windows have the shape {}, but the file says {}", ToString(output),
+          ToString(windows));
   return window;
 }
 
@@ -115,8 +122,9 @@ Values FoldWindows(Step& step, Values values, const Values& fills, const Window&
     const WindowAxis& along = window[axis];
     if (along.size == 1 && along.stride == 1) continue;
     const Shape taps = {along.size, along.Output()};
-    Value* places = step.Make("Add", {step.With("Mul", step.PositionsAlong(0, taps), static_cast<double>(along.dilation)),
-                                      step.With("Mul", step.PositionsAlong(1, taps), static_cast<double>(along.stride))});
+    Value* places =
+        step.Make("Add", {step.With("Mul", step.PositionsAlong(0, taps), static_cast<double>(along.dilation)),
+                          step.With("Mul", step.PositionsAlong(1, taps), static_cast<double>(along.stride))});
     for (Value*& value : values) value = step.Make("Gather", {value, places}, {{"axis", axis}});
     values = FoldAxis(step, values, axis, combine);
   }
@@ -130,14 +138,16 @@ Value* AsCumulative(Step& step, Value* value, const SimpleReducer& reducer, cons
   const int64_t axis = sliding[0];
   const auto& [count, size, stride, dilation, padding] = window[axis];
   const bool backward = padding == Emitter::Padding{.after = count - 1};
-  if (size != count || stride != 1 || dilation != 1 || (!backward && padding != Emitter::Padding{.before = count - 1}))
+  if (size != count || stride != 1 || dilation != 1 ||
+      (!backward && padding != Emitter::Padding{.before = count - 1}))
     return nullptr;
   if (reducer.binary == "Add" || reducer.binary == "Mul") {
     return step.Make(reducer.binary == "Add" ? "CumSum" : "CumProd", {value, step.Integer(axis)},
                      {{"reverse", int64_t{backward}}});
   }
   for (int64_t reach = 1; reach < count; reach *= 2) {
-    Value* joined = step.Make(reducer.binary, {step.Slice(value, axis, 0, count - reach), step.Slice(value, axis, reach, count)});
+    Value* joined = step.Make(
+        reducer.binary, {step.Slice(value, axis, 0, count - reach), step.Slice(value, axis, reach, count)});
     const Values parts = backward ? Values{joined, step.Slice(value, axis, count - reach, count)}
                                   : Values{step.Slice(value, axis, 0, reach), joined};
     value = step.Make("Concat", parts, {{"axis", axis}});
@@ -168,7 +178,8 @@ Value* AsPool(Step& step, Value* value, const SimpleReducer& reducer, const Wind
   const Shape image = Joined({ElementCount(outer) / channels, channels}, Picked(ShapeOf(value), sliding));
   Attributes attributes = {{"kernel_shape", sizes}, {"strides", strides}, {"pads", Joined(before, after)}};
   if (sums) attributes.push_back({"count_include_pad", int64_t{1}});
-  value = step.Make(sums ? "AveragePool" : "MaxPool", {step.Reshape(step.Transpose(value, order), image)}, attributes);
+  value = step.Make(sums ? "AveragePool" : "MaxPool", {step.Reshape(step.Transpose(value, order), image)},
+                    attributes);
   value = step.Transpose(step.Reshape(value, Picked(step.ResultType().shape, order)), Inverse(order));
   return sums ? step.With("Mul", value, static_cast<double>(ElementCount(sizes))) : value;
 }
@@ -185,7 +196,9 @@ Values ReduceWindow(Step& step) {
     if (Value* result = AsCumulative(step, values[0], *reducer, window)) return {result};
     if (Value* result = AsPool(step, values[0], *reducer, window)) return {result};
   }
-  const auto combine = [&](const Values& a, const Values& b) { return Combined(step, 0, a, b, step.place()); };
+  const auto combine = [&](const Values& a, const Values& b) {
+    return Combined(step, 0, a, b, step.place());
+  };
   return combine(initial, FoldWindows(step, values, initial, window, combine));
 }
 
@@ -205,11 +218,13 @@ Values SelectAndScatter(Step& step) {
   const auto select = [&](const Values& a, const Values& b) {
     const Values prefers = step.Apply(0, {a[0], b[0]});
     Require(prefers.size() == 1, "its region must return one bool");
-    Value* keeps = step.Make("Or", {step.Make("Equal", {b[1], spare}), step.Make("And", {step.Make("Less", {a[1], spare}), prefers[0]})});
+    Value* keeps = step.Make("Or", {step.Make("Equal", {b[1], spare}),
+                                    step.Make("And", {step.Make("Less", {a[1], spare}), prefers[0]})});
     return Values{step.Where(keeps, a[0], b[0]), step.Where(keeps, a[1], b[1])};
   };
   Value* operand = step.Whole(0);
-  Value* places = FoldWindows(step, {operand, step.Reshape(step.Positions(count), shape)}, {step.Like(0, operand), spare}, window, select)[1];
+  Value* places = FoldWindows(step, {operand, step.Reshape(step.Positions(count), shape)},
+                              {step.Like(0, operand), spare}, window, select)[1];
   Value* result = step.Make("ScatterND",
                             {step.Expand(initial, {count + 1}), step.Reshape(places, {sources, 1}),
                              step.Reshape(step.Cast(step.Whole(1), type), {sources})},

@@ -8,9 +8,8 @@ namespace {
 const Rule* RuleNamed(std::string_view name) {
   static const auto index = [] {
     std::unordered_map<std::string_view, const Rule*> all;
-    for (const Rules rules :
-         {ControlFlowRules(), ElementwiseRules(), IndexingRules(), MovementRules(), ProductRules(),
-          ReductionRules(), SortingRules(), SpecialFunctionRules()}) {
+    for (const Rules rules : {ControlFlowRules(), ElementwiseRules(), IndexingRules(), MovementRules(),
+                              ProductRules(), ReductionRules(), SortingRules(), SpecialFunctionRules()}) {
       for (const Rule& rule : rules) all.emplace(rule.name, &rule);
     }
     return all;

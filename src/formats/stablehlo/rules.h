@@ -39,7 +39,8 @@ const Rule* FindRule(const Operation& op);
 // Whether the operation is translated as the function that it names.
 bool IsInlined(const Operation& op);
 
-// As users know it: "stablehlo.add", "@Sharding" for a custom call, or the name of a composite that has a rule.
+// As users know it: "stablehlo.add", "@Sharding" for a custom call, or the name of a composite that has a
+// rule.
 std::string DisplayName(const Operation& op);
 
 }  // namespace tensorsan::stablehlo

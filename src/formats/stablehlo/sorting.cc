@@ -58,7 +58,8 @@ void OrderPairs(Step& step, Values& values, int64_t axis, int64_t mask) {
   for (size_t i = 0; i < values.size(); ++i) values[i] = step.Where(swaps, others[i], values[i]);
 }
 
-// A bitonic network, in the form whose every comparison points upwards, which works for any length. It is stable.
+// A bitonic network, in the form whose every comparison points upwards, which works for any length. It is
+// stable.
 Values SortByNetwork(Step& step, Values values, int64_t axis) {
   const Shape shape = ShapeOf(values[0]);
   values.push_back(step.Expand(step.PositionsAlong(axis, shape), shape));
@@ -91,11 +92,14 @@ Values Largest(Step& step) {
 Values ApproximateTopK(Step& step) {
   const Attr* called = step.Find({"called_computations"});
   const auto& functions = step.translator().module().functions;
-  const auto found = called != nullptr && called->items.size() == 1 ? functions.find(called->items[0].text) : functions.end();
-  Require(found != functions.end() && found->second.body.operations.size() == 1, "its comparator is not one comparison");
+  const auto found = called != nullptr && called->items.size() == 1 ? functions.find(called->items[0].text)
+                                                                    : functions.end();
+  Require(found != functions.end() && found->second.body.operations.size() == 1,
+          "its comparator is not one comparison");
   const bool largest = found->second.body.operations[0].attributes.HoldsWord("GT");
   const int64_t axis = step.Axis({"reduction_dim"}, step.Rank(0));
-  Require(std::ssize(step.ResultType().shape) == step.Rank(0), "its result has another rank than its operand");
+  Require(std::ssize(step.ResultType().shape) == step.Rank(0),
+          "its result has another rank than its operand");
   const Values inputs = step.Wholes(0, 2);
   const Values best = Best(step, inputs[0], step.ResultType().shape[axis], axis, largest);
   return {best[0], step.Make("GatherElements", {inputs[1], best[1]}, {{"axis", axis}})};

@@ -68,7 +68,8 @@ Real InverseErf(const Real& y) {
   const Real inner = is_pole.Choose(y.Number(0), y), finite = is_pole.Choose(y.Number(0), log);
   const Real middle = finite / 2.0 + 2 / (pi * kShape);
   Real x = ((middle * middle - finite / kShape)["Sqrt"] - middle)["Abs"]["Sqrt"] * inner["Sign"];
-  for (int i = 0; i < kSteps; ++i) x = x - (x["Erf"] - inner) * (x * x)["Exp"] / (2 * std::numbers::inv_sqrtpi);
+  for (int i = 0; i < kSteps; ++i)
+    x = x - (x["Erf"] - inner) * (x * x)["Exp"] / (2 * std::numbers::inv_sqrtpi);
   return is_pole.Choose(log["Neg"] * y, x);
 }
 
@@ -93,7 +94,8 @@ Real LogGamma(const Real& x) {
   const Real w = z + kGammaShift, inverse = w["Reciprocal"];
   Real steps = z * inverse;
   for (int i = 1; i < kGammaShift; ++i) steps = steps * ((z + i) * inverse);
-  const Real series = Polynomial(inverse * inverse, {1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12});
+  const Real series =
+      Polynomial(inverse * inverse, {1.0 / 1188, -1.0 / 1680, 1.0 / 1260, -1.0 / 360, 1.0 / 12});
   const Real log = (z - 0.5) * w["Log"] - w + std::log(2 * pi) / 2 + series * inverse - steps["Log"];
   const Real reflected = x.Number(std::log(pi)) - angle["Sin"]["Abs"]["Log"] - log;
   return is_infinite.Choose(x["Abs"], reflects.Choose(reflected, log));
@@ -146,7 +148,8 @@ Value* NextAfter(Step& step, const Values& x) {
   Value* grows = step.Make("Or", {is_zero, step.Make("Xor", {rises, step.With("Less", x[0], 0)})});
   Value* start = step.Where(is_zero, step.Where(rises, step.Like(0.0, x[0]), step.Like(-0.0, x[0])), x[0]);
   Value* moves = step.Make("Or", {rises, step.Make("Greater", x)});
-  Value* change = step.Where(grows, step.Cast(moves, bits_type), step.Make("Neg", {step.Cast(moves, bits_type)}));
+  Value* change =
+      step.Where(grows, step.Cast(moves, bits_type), step.Make("Neg", {step.Cast(moves, bits_type)}));
   Value* next = step.BitCast(step.Make("Add", {step.BitCast(start, bits_type), change}), type);
   return step.Where(moves, next, step.Make("Max", x));
 }

@@ -62,7 +62,9 @@ Values Step::Wholes(size_t first, size_t count) {
 
 bool Step::HasWord(std::string_view word) const { return op_.attributes.HoldsWord(word); }
 
-int64_t Step::Number(Keys keys, std::optional<int64_t> fallback) const { return Numbers(keys, 1, fallback)[0]; }
+int64_t Step::Number(Keys keys, std::optional<int64_t> fallback) const {
+  return Numbers(keys, 1, fallback)[0];
+}
 
 int64_t Step::Axis(Keys keys, int64_t rank) const {
   const int64_t axis = Number(keys);
@@ -120,16 +122,20 @@ std::string Step::Formula(size_t region) const {
   constexpr size_t kLongest = 512;
   constexpr size_t kMostValues = 24;
   const Block& block = Region(region);
-  if (std::max({block.operations.size(), block.arguments.size(), block.returned.size()}) > kMostValues) return {};
+  if (std::max({block.operations.size(), block.arguments.size(), block.returned.size()}) > kMostValues)
+    return {};
   std::map<Slot, std::string> formulas;
-  for (size_t i = 0; i < block.arguments.size(); ++i) formulas[block.arguments[i]] = static_cast<char>('a' + i);
+  for (size_t i = 0; i < block.arguments.size(); ++i)
+    formulas[block.arguments[i]] = static_cast<char>('a' + i);
   const auto list = [&](const std::vector<Slot>& slots) {
     std::string text;
     for (size_t i = 0; i < slots.size() && text.size() <= kLongest; ++i) {
       const Value* outer = place_.frame.slots[slots[i]].value;
       const bool is_known = outer != nullptr && KnownNumber(outer);
       text += i > 0 ? "," : "";
-      text += formulas.contains(slots[i]) ? formulas[slots[i]] : is_known ? outer->type.constant.TextAt(0) : "?";
+      text += formulas.contains(slots[i]) ? formulas[slots[i]]
+              : is_known                  ? outer->type.constant.TextAt(0)
+                                          : "?";
     }
     return text;
   };

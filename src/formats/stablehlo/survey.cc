@@ -27,7 +27,8 @@ void CheckDepth(int depth, std::string_view what) {
 std::string_view RemedyFor(std::string_view name) {
   if (name.starts_with("mhlo.") || name.starts_with("vhlo."))
     return "print the module in the StableHLO dialect, as jax.jit(f).lower(...).as_text() does";
-  if (name.find("callback") != std::string_view::npos) return "a callback needs Python: export the function without it";
+  if (name.find("callback") != std::string_view::npos)
+    return "a callback needs Python: export the function without it";
   if (name.starts_with("stablehlo.all_") || name.starts_with("stablehlo.collective"))
     return "export the function for one device";
   return "write that step with other functions, or export the parts before and after it";
@@ -56,8 +57,9 @@ class Surveyor {
     for (const auto& [name, op] : unknown_) {
       if (named++ == kMostNamed) break;
       const std::string source = SourceOf(module_.locations[op->location]);
-      list += Format("{}{}{} (line {}{}{})", list.empty() ? "" : ", ", name.starts_with('@') ? "the custom call " : "",
-                     Quoted(name), LineOf(module_.text, op->position), source.empty() ? "" : ", from ", Printable(source));
+      list += Format("{}{}{} (line {}{}{})", list.empty() ? "" : ", ",
+                     name.starts_with('@') ? "the custom call " : "", Quoted(name),
+                     LineOf(module_.text, op->position), source.empty() ? "" : ", from ", Printable(source));
     }
     if (unknown_.size() > kMostNamed) list += Format(" and {} more", unknown_.size() - kMostNamed);
     throw Error(ErrorKind::kUnsupported, Format("it uses operations that are not supported: {}", list),
@@ -80,12 +82,13 @@ class Surveyor {
     for (const Operation& op : block.operations) {
       include({.operations = 1}, 0, 0);
       if (FindRule(op) == nullptr) unknown_.emplace(DisplayName(op), &op);
-      for (const Block& region : op.regions) include(Visit(region, {0, outer.calls, outer.regions + 1}), 0, 1);
+      for (const Block& region : op.regions)
+        include(Visit(region, {0, outer.calls, outer.regions + 1}), 0, 1);
       if (!IsInlined(op)) continue;
       const auto callee = module_.functions.find(op.Callee());
       if (callee == module_.functions.end()) {
-        Fail(ErrorKind::kInvalid, "line {}: the function {} is not defined", LineOf(module_.text, op.position),
-             Quoted(op.Callee()));
+        Fail(ErrorKind::kInvalid, "line {}: the function {} is not defined",
+             LineOf(module_.text, op.position), Quoted(op.Callee()));
       }
       include(Visit(callee->second, {0, outer.calls + 1, outer.regions}), 1, 0);
     }

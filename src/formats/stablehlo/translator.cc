@@ -29,7 +29,8 @@ void CheckOperands(const Step& step, const Rule& rule) {
     const auto is_scalar = [&](Slot slot) { return step.TypeOf(slot).shape.empty(); };
     if (rule.form == Rule::Form::kWhole || !std::ranges::all_of(step.op().operands, is_scalar) ||
         (step.op().result_count > 0 && !step.ResultType().shape.empty())) {
-      throw Error(ErrorKind::kUnsupported, "it is inside a reducer or a comparator, which must be element-wise",
+      throw Error(ErrorKind::kUnsupported,
+                  "it is inside a reducer or a comparator, which must be element-wise",
                   "compute on scalars there, and choose with jnp.where");
     }
   }
@@ -69,11 +70,13 @@ void Translator::TranslateEntry(const Function& function, Graph& graph) {
     // Shapes are static, so a misfit is the file's fault.
     const ErrorKind kind = error.kind() == ErrorKind::kShape ? ErrorKind::kInvalid : error.kind();
     throw Error(kind, error.message(), error.help())
-        .Within(Format("line {}: {}", LineOf(module_.text, current_->position), Printable(DisplayName(*current_))));
+        .Within(Format("line {}: {}", LineOf(module_.text, current_->position),
+                       Printable(DisplayName(*current_))));
   }
   for (size_t i = 0; i < results.size(); ++i) {
     const Origin origin{.name = names_.Claim("return"), .op = "func.return"};
-    results[i] = Emitter(graph, std::make_shared<Origin>(origin), budget_).Expand(results[i], function.results[i].shape);
+    results[i] = Emitter(graph, std::make_shared<Origin>(origin), budget_)
+                     .Expand(results[i], function.results[i].shape);
   }
   graph.SetOutputs(results);
   EraseUnused(graph);
@@ -82,7 +85,8 @@ void Translator::TranslateEntry(const Function& function, Graph& graph) {
 Values Translator::Translate(const Block& block, const Values& arguments, Place place) {
   budget_.Spend(static_cast<int64_t>((arguments.size() + block.returned.size()) / kItemsPerNode));
   const Operation* outer = current_;
-  for (size_t i = 0; i < arguments.size(); ++i) place.frame.slots[block.arguments[i]] = {arguments[i], &place.region};
+  for (size_t i = 0; i < arguments.size(); ++i)
+    place.frame.slots[block.arguments[i]] = {arguments[i], &place.region};
   for (const Operation& op : block.operations) {
     current_ = &op;
     TranslateOperation(op, place);
