@@ -32,8 +32,9 @@ class Case:
     def text(self):
         inputs = dict(zip("abcdefgh", map(type_of, self.inputs), strict=False))
         results = {f"r{i}": type_of(x) for i, x in enumerate(self.expected)}
+        arguments = ", ".join(f"%{name}: ${name}" for name in inputs)
         text = f"""module @case {{
-  func.func public @main({", ".join(f"%{name}: ${name}" for name in inputs)}) -> ({", ".join(results.values())}) {{
+  func.func public @main({arguments}) -> ({", ".join(results.values())}) {{
 {self.body.strip()}
     return {", ".join(f"%{name}" for name in results)} : {", ".join(results.values())}
   }}
@@ -168,11 +169,13 @@ CASES = {
         """func.func private @softmax(%x: $a) -> $a {
         %low = stablehlo.constant dense<0xFF800000> : $f32
         %zero = stablehlo.constant dense<0.0> : $f32
-        %0 = stablehlo.reduce(%x init: %low) applies stablehlo.maximum across dimensions = [1] : ($a, $f32) -> $3xf32
+        %0 = stablehlo.reduce(%x init: %low) applies stablehlo.maximum across dimensions = [1]
+          : ($a, $f32) -> $3xf32
         %1 = stablehlo.broadcast_in_dim %0, dims = [0] : ($3xf32) -> $a
         %2 = stablehlo.subtract %x, %1 : $a
         %3 = stablehlo.exponential %2 : $a
-        %4 = stablehlo.reduce(%3 init: %zero) applies stablehlo.add across dimensions = [1] : ($a, $f32) -> $3xf32
+        %4 = stablehlo.reduce(%3 init: %zero) applies stablehlo.add across dimensions = [1]
+          : ($a, $f32) -> $3xf32
         %5 = stablehlo.broadcast_in_dim %4, dims = [0] : ($3xf32) -> $a
         %6 = stablehlo.divide %3, %5 : $a
         return %6 : $a
@@ -401,7 +404,8 @@ def drawn_scatter(dice):
         "input_batching_dims",
         "scatter_indices_batching_dims",
     )
-    body = f"""%r0 = "stablehlo.scatter"(%a, %b, %c) <{{scatter_dimension_numbers = #stablehlo.scatter<{numbers}>}}>
+    body = f"""%r0 = "stablehlo.scatter"(%a, %b, %c)
+      <{{scatter_dimension_numbers = #stablehlo.scatter<{numbers}>}}>
       {region(op)} : ($a, $b, $c) -> $a"""
     return Case(body, [x, how.indices(), how.arranged(updates)], [result])
 

@@ -57,10 +57,7 @@ def lowered(tensorsan, path):
 def test_a_softmax_is_one_node_unless_its_axes_differ(tensorsan, save):
     case = CASES["softmax"]
     assert "Softmax" in lowered(tensorsan, save(case.text))
-    other = case.functions.replace(
-        "maximum across dimensions = [1] : ($a, $f32) -> $3xf32",
-        "maximum across dimensions = [0] : ($a, $f32) -> $4xf32",
-    )
+    other = re.sub(r"\[1\](\s+: .*)3x", r"[0]\g<1>4x", case.functions, count=1)
     other = other.replace("%0, dims = [0] : ($3xf32)", "%0, dims = [1] : ($4xf32)")
     shifted = np.exp(X - X.max(0))
     twin = Case(case.body, [X], [shifted / shifted.sum(1, keepdims=True)], other)
@@ -99,7 +96,8 @@ def test_a_clamped_index_whose_row_is_discarded_is_a_note(tensorsan, save):
 
 LOCATED = """#arg = loc("batch['x']")
 module @jit_f {
-  func.func public @main(%arg0: tensor<2x2xf32> loc(#arg)) -> (tensor<2x2xf32> {jax.result_info = "result['y']"}) {
+  func.func public @main(%arg0: tensor<2x2xf32> loc(#arg))
+      -> (tensor<2x2xf32> {jax.result_info = "result['y']"}) {
     %0 = call @root(%arg0) : (tensor<2x2xf32>) -> tensor<2x2xf32> loc(#call)
     return %0 : tensor<2x2xf32> loc(unknown)
   }
@@ -174,9 +172,7 @@ BAD_FILES = {
     "bytecode": (b"ML\xefR\rStableHLO_v1.0.0\0", "MLIR bytecode.*save the text"),
     "cut short": (CASES["softmax"].text[:300], r"line \d+: expected .* the file ends.*cut short"),
     "unknown operations": (
-        one(
-            "%f = stablehlo.cholesky %a, lower = true : $a\n%r0 = stablehlo.custom_call @mine(%f) : ($a) -> $a"
-        ),
+        one("%f = stablehlo.cholesky %a : $a\n%r0 = stablehlo.custom_call @mine(%f) : ($a) -> $a"),
         r"the custom call '@mine' \(line 4\), 'stablehlo.cholesky' \(line 3\).*other functions",
     ),
     "callback": (
