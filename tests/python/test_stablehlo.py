@@ -170,6 +170,7 @@ def changed(name, old, new):
 
 BAD_FILES = {
     "bytecode": (b"ML\xefR\rStableHLO_v1.0.0\0", "MLIR bytecode.*save the text"),
+    "HLO": ("HloModule jit_f\n", "HLO, not StableHLO.*as_text"),
     "cut short": (CASES["softmax"].text[:300], r"line \d+: expected .* the file ends.*cut short"),
     "unknown operations": (
         one("%f = stablehlo.cholesky %a : $a\n%r0 = stablehlo.custom_call @mine(%f) : ($a) -> $a"),

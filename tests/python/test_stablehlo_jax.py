@@ -48,8 +48,13 @@ class Exported:
     def check(self, *flags):
         return self.tensorsan.check(self.path, self.feeds, *flags)
 
-    def lowered(self):
-        return re.findall(r"= (\w+)[({]", self.tensorsan.raw("inspect", self.path, "--lowered").stdout)
+    def kernels(self):
+        flags = self.tensorsan.input_flags(self.feeds)
+        profile = self.tensorsan.raw("bench", self.path, *flags, "--runs", 1, "--profile").stdout
+        rows = re.findall(
+            r"(?m)^ +[\d.]+ +[\d.]+% +\S+ +\S+ +(\d+) +(.+)$", profile.partition("by kernel")[2]
+        )
+        return {name: int(calls) for calls, name in rows}
 
 
 @pytest.fixture
@@ -113,6 +118,21 @@ def test_models_convert_to_onnx(export, tensorsan, tmp_path, name):
     outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, model.feeds)
     for actual, expected in zip(outputs, model.jitted(*model.inputs), strict=True):
         np.testing.assert_allclose(actual, expected, 2e-4, 2e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("cnn", {"max-pool": 1, "average-pool": 1, "log-softmax": 1, "copy": None}),
+        ("lstm", {"matmul-packed": 7, "reference (ScatterND)": None, "reference (Guard)": None}),
+        ("einsum attention", {"attention": 2, "layer-norm": 4, "matmul": None}),
+        ("library attention", {"attention": 2, "layer-norm": 4, "matmul": None}),
+        ("causal attention", {"softmax": 2, "layer-norm": 4}),
+    ],
+)
+def test_models_reach_the_tuned_kernels(export, name, expected):
+    kernels = export(*MODELS[name]()).kernels()
+    assert {kernel: kernels.get(kernel) for kernel in expected} == expected, kernels
 
 
 def line_of(function, text):

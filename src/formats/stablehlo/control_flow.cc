@@ -114,63 +114,78 @@ class LoopBuilder {
     for (size_t i = 0; i < size(); ++i) results.push_back(step_.Compact(i));
     const Values initial = results;
     InnerRegion inner(step_, step_.place());
-    Value* trip = inner.graph().AddArgument("trip", TensorType::Of(kI64, {}));
-    Value* going = inner.graph().AddArgument("going", TensorType::Of(kBool, {}));
-    if (const int64_t count = CountTrips(); count > 0) inner.place().trips = {trip, count};
-    const Trips trips = inner.place().trips;
+    std::vector<Changing> changing = BuildBody(inner, results);
+    if (changing.empty()) return results;
+    StackRows(inner, changing);
 
-    std::vector<size_t> carried;
-    const Values arguments = MakeArguments(inner, carried, results);
-    Values next = step_.translator().Translate(body_, arguments, inner.place());
-    if (trips.count == 0) going = step_.translator().Translate(test_, next, inner.place())[0];
-    for (const size_t i : carried) next[i] = inner.emitter().Expand(next[i], step_.ResultType(i).shape);
-
-    std::unordered_map<const Value*, int> returns;
-    for (const size_t i : carried) ++returns[next[i]];
-    Values outputs = {going}, rows, operands(2);
-    std::vector<size_t> order, stacked, dropped;
-    std::vector<bool> runs_backward(size());
-    for (size_t k = 0; k < carried.size(); ++k) {
-      const size_t i = carried[k];
-      const bool is_private = returns[next[i]] == 1 && !returns.contains(arguments[i]);
-      if (const std::optional<Progression> row =
-              is_private ? RowWritten(arguments[i], next[i], trips) : std::nullopt) {
-        const Shape& shape = step_.ResultType(i).shape;
-        rows.push_back(
-            inner.emitter().Reshape(next[i]->producer()->operand(2), {shape.begin() + 1, shape.end()}));
-        runs_backward[i] = row->step < 0;
-        stacked.push_back(i);
-        dropped.push_back(2 + k);
-      } else {
-        outputs.push_back(next[i]);
-        operands.push_back(step_.Whole(i));
-        order.push_back(i);
-      }
-    }
-    outputs.insert(outputs.end(), rows.begin(), rows.end());
-    order.insert(order.end(), stacked.begin(), stacked.end());
-    if (order.empty()) return results;
-    inner.graph().SetOutputs(outputs);
-    EraseUnused(inner.graph());
-    for (auto position = dropped.rbegin(); position != dropped.rend(); ++position)
-      inner.graph().RemoveArgument(*position);
-
-    if (trips.count > 0) {
-      operands[0] = step_.Integer(trips.count);
-    } else {
-      operands[1] = step_.translator().Translate(test_, initial, step_.place())[0];
+    const int64_t trips = inner.place().trips.count;
+    Values operands = trips > 0
+                          ? Values{step_.Integer(trips), nullptr}
+                          : Values{nullptr, step_.translator().Translate(test_, initial, step_.place())[0]};
+    for (const Changing& each : changing) {
+      if (!each.row) operands.push_back(step_.Whole(each.position));
     }
     Regions regions;
     inner.Finish(operands, regions);
-    const Values looped = step_.MakeSeveral(Loop{}, operands, order.size(), std::move(regions));
-    for (size_t k = 0; k < order.size(); ++k) {
-      Value* result = step_.Reshape(looped[k], step_.ResultType(order[k]).shape);
-      results[order[k]] = runs_backward[order[k]] ? step_.Reverse(result, {0}) : result;
+    const Values looped = step_.MakeSeveral(Loop{}, operands, changing.size(), std::move(regions));
+    for (size_t k = 0; k < changing.size(); ++k) {
+      const Changing& each = changing[k];
+      Value* result = step_.Reshape(looped[k], step_.ResultType(each.position).shape);
+      results[each.position] = each.row && each.row->step < 0 ? step_.Reverse(result, {0}) : result;
     }
     return results;
   }
 
  private:
+  // A value that our Loop carries or stacks.
+  struct Changing {
+    size_t position = 0;  // Among the file's.
+    Value* before = nullptr;
+    Value* after = nullptr;
+    std::optional<Progression> row;  // Of a buffer that is stacked: the row that a trip writes.
+  };
+
+  std::vector<Changing> BuildBody(InnerRegion& inner, Values& results) {
+    Value* trip = inner.graph().AddArgument("trip", TensorType::Of(kI64, {}));
+    Values outputs = {inner.graph().AddArgument("going", TensorType::Of(kBool, {}))};
+    const int64_t trips = CountTrips();
+    if (trips > 0) inner.place().trips = {trip, trips};
+    std::vector<Changing> changing;
+    const Values next =
+        step_.translator().Translate(body_, MakeArguments(inner, changing, results), inner.place());
+    if (trips == 0) outputs = step_.translator().Translate(test_, next, inner.place());
+    for (Changing& each : changing) {
+      each.after = inner.emitter().Expand(next[each.position], step_.ResultType(each.position).shape);
+      outputs.push_back(each.after);
+    }
+    inner.graph().SetOutputs(outputs);
+    EraseUnused(inner.graph());
+    return changing;
+  }
+
+  // Makes the body give rows in the place of buffers, and moves those to the end.
+  static void StackRows(InnerRegion& inner, std::vector<Changing>& changing) {
+    Graph& body = inner.graph();
+    Values outputs = {body.outputs()[0]}, rows;
+    for (Changing& each : changing) {
+      each.row = RowWritten(each.before, each.after, inner.place().trips);
+      if (each.row) {
+        const Shape shape = ShapeOf(each.after);
+        rows.push_back(
+            inner.emitter().Reshape(each.after->producer()->operand(2), {shape.begin() + 1, shape.end()}));
+      } else {
+        outputs.push_back(each.after);
+      }
+    }
+    outputs.insert(outputs.end(), rows.begin(), rows.end());
+    body.SetOutputs(outputs);
+    EraseUnused(body);
+    for (size_t k = changing.size(); k-- > 0;) {
+      if (changing[k].row) body.RemoveArgument(2 + k);
+    }
+    std::ranges::stable_partition(changing, [](const Changing& each) { return !each.row; });
+  }
+
   size_t size() const { return body_.arguments.size(); }
   bool IsInvariant(size_t i) const { return body_.returned[i] == body_.arguments[i]; }
 
@@ -218,7 +233,7 @@ class LoopBuilder {
   }
 
   // Also sets the results of the counters, which need not be carried.
-  Values MakeArguments(InnerRegion& inner, std::vector<size_t>& carried, Values& results) {
+  Values MakeArguments(InnerRegion& inner, std::vector<Changing>& changing, Values& results) {
     Emitter& emitter = inner.emitter();
     const Trips& trips = inner.place().trips;
     Values arguments(size());
@@ -233,7 +248,7 @@ class LoopBuilder {
       }
       // Inference forgets the carried shapes of a loop that holds another.
       arguments[i] = emitter.Reshape(inner.graph().AddArgument("", {type.element}), type.shape);
-      carried.push_back(i);
+      changing.push_back({i, arguments[i]});
     }
     for (size_t i = 0; i < size(); ++i) {
       if (IsInvariant(i))
@@ -245,7 +260,7 @@ class LoopBuilder {
   // Its position, if each trip writes the next row of the buffer, and nothing else touches that.
   static std::optional<Progression> RowWritten(const Value* buffer, const Value* next, const Trips& trips) {
     const Node* write = MadeBy(next, "ScatterND");
-    if (write == nullptr || write->operand(0) != buffer || !buffer->HasOneUse() || !next->uses().empty())
+    if (write == nullptr || write->operand(0) != buffer || !buffer->HasOneUse() || !next->HasOneUse())
       return {};
     if (write->origins[0]->op != "stablehlo.dynamic_update_slice" || ShapeOf(buffer)[0] != trips.count)
       return {};

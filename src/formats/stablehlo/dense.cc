@@ -1,6 +1,7 @@
 #include "formats/stablehlo/dense.h"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstring>
 
@@ -28,13 +29,20 @@ void WidenToBytes(Tensor& tensor) {
   }
 }
 
+// A table, since a branch on each digit of a weight is mispredicted half the time.
+const std::array<int, 256> kHexDigits = [] {
+  std::array<int, 256> digits{};
+  for (int letter = 0; letter < 256; ++letter) digits[letter] = HexDigit(static_cast<char>(letter));
+  return digits;
+}();
+
 Tensor FromHex(std::string_view digits, const Type& type) {
   const int64_t count = ElementCount(type.shape);
   const int64_t bytes = std::ssize(digits) / 2;
   const int width = ByteWidth(type.element);
   const auto byte_at = [&](int64_t i) {
-    const int high = HexDigit(digits[2 * i]);
-    const int low = HexDigit(digits[2 * i + 1]);
+    const int high = kHexDigits[static_cast<uint8_t>(digits[2 * i])];
+    const int low = kHexDigits[static_cast<uint8_t>(digits[2 * i + 1])];
     if (high < 0 || low < 0) Fail(ErrorKind::kInvalid, "its data is not hexadecimal");
     return static_cast<std::byte>(high * 16 + low);
   };

@@ -32,16 +32,30 @@ std::optional<int64_t> ReducedAxis(std::string_view op, const Value* value, cons
   return axes[0];
 }
 
+Value* BehindView(Value* value) {
+  return MadeBy(value, "Reshape") != nullptr ? Inside("Reshape", value) : value;
+}
+
+// vmap moves axes of size 1 about, so `largest` may come from another view of the same rows.
+bool IsMaximumAlong(int64_t axis, Value* largest, Value* data) {
+  if (ReducedAxis("ReduceMax", largest, data) == axis) return true;
+  Value* viewed = Inside("ReduceMax", BehindView(largest));
+  if (viewed == nullptr || BehindView(viewed) != BehindView(data) || axis != data->type.rank() - 1)
+    return false;
+  Shape kept = ShapeOf(data);
+  const int64_t length = std::exchange(kept.back(), 1);
+  return BehindView(largest)->producer()->operand(1)->type.constant.Integers() ==
+             Axes{viewed->type.rank() - 1} &&
+         ShapeOf(viewed).back() == length && ShapeOf(largest) == kept;
+}
+
 // The same data before its views, if only a product and its scale lie behind them. Attention is fused only
 // where the softmax follows those directly.
 Value* ScoresBehindViews(Emitter& emitter, Value* value) {
-  const auto behind = [](Value* view) {
-    return Inside("Reshape", view) != nullptr ? Inside("Reshape", view) : view;
-  };
-  const Node* scaling =
-      MadeBy(behind(value), "Mul") != nullptr ? behind(value)->producer() : MadeBy(behind(value), "Div");
+  const Node* scaling = MadeBy(BehindView(value), "Mul");
+  if (scaling == nullptr) scaling = MadeBy(BehindView(value), "Div");
   if (scaling != nullptr && !KnownNumber(scaling->operand(1))) return value;
-  Value* scores = behind(scaling != nullptr ? scaling->operand(0) : value);
+  Value* scores = BehindView(scaling != nullptr ? scaling->operand(0) : value);
   if (MadeBy(scores, "MatMul") == nullptr || scores->type.rank() == 0 || ShapeOf(scores) == ShapeOf(value) ||
       ShapeOf(scores).back() != ShapeOf(value).back())
     return value;
@@ -54,9 +68,10 @@ Value* ScoresBehindViews(Emitter& emitter, Value* value) {
 Value* MakeSoftmax(Emitter& emitter, std::string_view op, const Value* shifted, const Value* sum) {
   Value* x = Inside("Sub", shifted);
   const Value* exponentials = Inside("ReduceSum", sum);
-  if (x == nullptr || Inside("Exp", exponentials) != shifted) return nullptr;
+  if (x == nullptr || Inside("Exp", exponentials) != shifted || ShapeOf(x) != ShapeOf(shifted))
+    return nullptr;
   const std::optional<int64_t> axis = ReducedAxis("ReduceSum", sum, exponentials);
-  if (!axis || axis != ReducedAxis("ReduceMax", shifted->producer()->operand(1), x)) return nullptr;
+  if (!axis || !IsMaximumAlong(*axis, shifted->producer()->operand(1), x)) return nullptr;
   // Any NaN is born in the subtraction.
   Origin origin = *shifted->producer()->origins[0];
   origin.op = op == "Softmax" ? "softmax" : "log_softmax";

@@ -69,11 +69,17 @@ bool IsSoftmax(const Value* value) {
 }
 
 Values DotGeneral(Step& step) {
-  const Factor left = ReadFactor(step, 0), right = ReadFactor(step, 1);
+  Factor left = ReadFactor(step, 0), right = ReadFactor(step, 1);
   Require(left.Sizes(left.batch) == right.Sizes(right.batch) &&
               left.Sizes(left.contracted) == right.Sizes(right.contracted),
           "the axes that it pairs in {} and {} differ", Quoted(step.OperandType(0).text),
           Quoted(step.OperandType(1).text));
+  // The sum may go in any order, so it takes the one in which the operand that is no weight lies.
+  const Axes& lying = (left.value->type.constant ? right : left).contracted;
+  Axes pairs = OtherAxes({}, std::ssize(lying));
+  std::ranges::sort(pairs, {}, [&](int64_t pair) { return lying[pair]; });
+  left.contracted = Picked(left.contracted, pairs);
+  right.contracted = Picked(right.contracted, pairs);
   // The kernels want attention's weights on the left, and a stored matrix on the right. jnp.einsum takes any
   // order.
   const bool swaps = IsSoftmax(right.value) || (left.value->type.constant && right.free.empty());

@@ -13,6 +13,7 @@ namespace stablehlo {
 namespace {
 
 constexpr std::string_view kBytecode = "ML\xefR";
+constexpr std::string_view kXlaText = "HloModule ";
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
 constexpr size_t kHeadBytes = 1 << 16;
 constexpr std::string_view kExportAgain =
@@ -112,7 +113,7 @@ Model Read(std::string_view text, const std::string& signature) {
 
 bool IsStableHlo(std::string_view bytes) {
   using namespace stablehlo;
-  if (bytes.starts_with(kBytecode) || IsSerializedExport(bytes)) return true;
+  if (bytes.starts_with(kBytecode) || bytes.starts_with(kXlaText) || IsSerializedExport(bytes)) return true;
   return IsUtf16(bytes) ? OpensModule(DecodeText(bytes.substr(0, kHeadBytes))) : OpensModule(bytes);
 }
 
@@ -127,6 +128,8 @@ Model ReadStableHlo(std::string_view bytes, const std::string& path, const std::
     throw Error(ErrorKind::kUnsupported, "it is a serialised JAX export, and only StableHLO's text is read",
                 "save the text: jax.export.deserialize(bytearray(data)).mlir_module()");
   }
+  if (bytes.starts_with(kXlaText))
+    throw Error(ErrorKind::kUnsupported, "it is XLA's HLO, not StableHLO", std::string(kExportAgain));
   try {
     const std::string decoded = IsUtf16(bytes) ? DecodeText(bytes) : "";
     if (bytes.starts_with(kUtf8Mark)) bytes.remove_prefix(kUtf8Mark.size());

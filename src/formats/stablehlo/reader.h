@@ -7,7 +7,7 @@
 
 namespace tensorsan {
 
-// Also true of MLIR's bytecode and of a serialised jax.export.Exported, which the reader refuses with a
+// Also true of its near relatives, such as MLIR's bytecode, which the reader refuses with a
 // remedy.
 bool IsStableHlo(std::string_view bytes);
 

@@ -127,16 +127,15 @@ std::string Step::Formula(size_t region) const {
   std::map<Slot, std::string> formulas;
   for (size_t i = 0; i < block.arguments.size(); ++i)
     formulas[block.arguments[i]] = static_cast<char>('a' + i);
+  const auto formula_of = [&](Slot slot) -> std::string {
+    if (formulas.contains(slot)) return formulas[slot];
+    const Value* outer = place_.frame.slots[slot].value;
+    return KnownNumber(outer) ? outer->type.constant.TextAt(0) : "?";
+  };
   const auto list = [&](const std::vector<Slot>& slots) {
     std::string text;
-    for (size_t i = 0; i < slots.size() && text.size() <= kLongest; ++i) {
-      const Value* outer = place_.frame.slots[slots[i]].value;
-      const bool is_known = outer != nullptr && KnownNumber(outer);
-      text += i > 0 ? "," : "";
-      text += formulas.contains(slots[i]) ? formulas[slots[i]]
-              : is_known                  ? outer->type.constant.TextAt(0)
-                                          : "?";
-    }
+    for (size_t i = 0; i < slots.size() && text.size() <= kLongest; ++i)
+      text += (i > 0 ? "," : "") + formula_of(slots[i]);
     return text;
   };
   for (const Operation& op : block.operations) {
