@@ -6,8 +6,11 @@
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "ops/arithmetic.h"
 #include "ops/cast.h"
+#include "ops/guard.h"
 #include "ops/indexing.h"
+#include "ops/logic.h"
 #include "tensor/convert.h"
 #include "tensor/strings.h"
 
@@ -32,6 +35,23 @@ int64_t IndexedExtent(const Node& node) {
     extent = std::min(extent, table.dims()[i].is_constant() ? table.dims()[i].constant() : 1);
   }
   return extent;
+}
+
+bool IsZero(const Value* value) {
+  return value->type.constant.size() == 1 && value->type.constant.FloatAt(0) == 0;
+}
+
+// `i < 0 ? i + size : i`, which is how JAX counts from the end.
+bool WrapsNegatives(const Node& node) {
+  const Node* test = node.As<Where>() != nullptr ? node.operand(0)->ProducerIf<Less>() : nullptr;
+  return test != nullptr && test->operand(0) == node.operand(2) && IsZero(test->operand(1));
+}
+
+// Whether it only deals with indices that are out of range.
+bool Confines(const Node& node) {
+  if (node.As<Guard>() != nullptr || WrapsNegatives(node)) return true;
+  if (!node.IsOneOf<Maximum, Minimum>() || node.operands().size() != 2) return false;
+  return node.As<Maximum>() != nullptr ? IsZero(node.operand(1)) : node.operand(1)->type.constant.size() == 1;
 }
 
 // Follows an integer input through the graph, to the tables that it indexes.
@@ -70,7 +90,9 @@ class IndexSearch {
       return;
     }
     if (info.flow == Flow::kShapeOf || info.shape_operands.Contains(use.operand)) return;
-    const bool copies = info.flow == Flow::kMove || info.flow == Flow::kView || node.As<Cast>() != nullptr;
+    if (WrapsNegatives(node) && use.operand == 1) return;
+    const bool copies =
+        info.flow == Flow::kMove || info.flow == Flow::kView || node.As<Cast>() != nullptr || Confines(node);
     for (const Value* result : node.results()) {
       if (IsInteger(result->type.element)) Reach(result, unchanged && copies);
     }

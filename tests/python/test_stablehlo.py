@@ -94,6 +94,20 @@ def test_a_clamped_index_whose_row_is_discarded_is_a_note(tensorsan, save):
     assert (finding["kind"], finding["severity"]) == ("out-of-bounds", "note")
 
 
+def test_generated_indices_cover_their_table_and_stay_inside(tensorsan, save, tmp_path):
+    wrap = """%zero = stablehlo.constant dense<0> : $b
+    %size = stablehlo.constant dense<3> : $b
+    %negative = stablehlo.compare LT, %b, %zero : ($b, $b) -> $64xi1
+    %moved = stablehlo.add %b, %size : $b
+    %ids = stablehlo.select %negative, %moved, %b : $64xi1, $b
+    """
+    case = cases.looked_up([0] * 64)
+    case.body = wrap + case.body.replace("%b", "%ids")
+    assert tensorsan.check(save(case.text)).findings == []
+    assert tensorsan.raw("run", save(case.text), "-o", tmp_path).returncode == 0
+    assert len(np.unique(np.load(tmp_path / "result.npy"), axis=0)) == 3
+
+
 LOCATED = """#arg = loc("batch['x']")
 module @jit_f {
   func.func public @main(%arg0: tensor<2x2xf32> loc(#arg))

@@ -105,6 +105,10 @@ Model Read(std::string_view text, const std::string& signature) {
   model.notes.graph_name = Unescaped(module.name);
   AddPorts(module, entry, model);
   Translator(module).TranslateEntry(entry, *model.graph);
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    if (Value* output = model.graph->outputs()[i]; output->producer() != nullptr)
+      output->name = model.outputs[i].name;
+  }
   return model;
 }
 
