@@ -288,6 +288,21 @@ HEALTHY = {
         ),
         KEY,
     ),
+    "tiny products": (
+        lambda x: [
+            lax.dot(x.astype(t), x.T.astype(t), preferred_element_type=wide)
+            for t, wide in ((jnp.float8_e4m3fn, "f4"), (jnp.int4, "i4"))
+        ],
+        2 * X,
+    ),
+    "skewed scans": (
+        lambda x: [
+            lax.fori_loop(0, 4, lambda i, s: lax.dynamic_update_index_in_dim(s, s[0] + 1, i, 0), x),
+            lax.scan(lambda c, r: ((c[1], c[0] + r), (r, r, 1.0)), (x[0], x[1]), x),
+            lax.scan(lambda c, _: (c + 2, c), 3, length=5),
+        ],
+        CUBE,
+    ),
     "hints": (printing, X),
 }
 

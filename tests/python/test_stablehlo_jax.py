@@ -224,3 +224,23 @@ def test_what_is_refused_says_how_to_go_on(tensorsan, tmp_path):
         (tmp_path / "model").write_bytes(content)
         result = tensorsan.raw("inspect", tmp_path / "model")
         assert result.returncode == 2 and re.search(pattern, result.stderr, re.DOTALL), result.stderr
+
+
+def test_two_updates_of_one_element_race(export):
+    def assign(x, i):
+        return x.at[i].set(x[:2] + 1)
+
+    assert export(assign, [programs.X, np.int32([2, 0])]).check().findings == []
+    assert [f["kind"] for f in export(assign, [programs.X, np.int32([2, 2])]).check().errors] == ["race"]
+    dropped = export(assign, [programs.X, np.int32([7, 7])]).check().findings
+    assert [(f["kind"], f["severity"]) for f in dropped] == [("out-of-bounds", "note")]
+
+
+def test_an_overflow_in_float16_is_reported_with_its_line(export):
+    def scale(x):
+        return x * lax.rsqrt((x * x).mean(-1, keepdims=True))
+
+    x = np.float16([[1, 2], [3, 300]])
+    (finding,) = export(scale, [x]).check().errors
+    assert (finding["kind"], finding["index"]) == ("overflow", [1, 1])
+    assert finding["source"].endswith(line_of(scale, "x * x"))
