@@ -288,11 +288,12 @@ HEALTHY = {
         ),
         KEY,
     ),
-    "tiny products": (
-        lambda x: [
-            lax.dot(x.astype(t), x.T.astype(t), preferred_element_type=wide)
-            for t, wide in ((jnp.float8_e4m3fn, "f4"), (jnp.int4, "i4"))
-        ],
+    "float8 product": (
+        lambda x: lax.dot(*(y.astype(jnp.float8_e4m3fn) for y in (x, x.T)), preferred_element_type="f4"),
+        X,
+    ),
+    "int4": (
+        lambda x: (x.astype(jnp.int4).T.astype("i4"), x.astype(jnp.int4) < x[::-1].astype(jnp.int4)),
         2 * X,
     ),
     "skewed scans": (

@@ -94,7 +94,7 @@ def test_a_clamped_index_whose_row_is_discarded_is_a_note(tensorsan, save):
     assert (finding["kind"], finding["severity"]) == ("out-of-bounds", "note")
 
 
-def test_generated_indices_cover_their_table_and_stay_inside(tensorsan, save, tmp_path):
+def test_generated_indices_vary_and_stay_inside_their_table(tensorsan, save, tmp_path):
     wrap = """%zero = stablehlo.constant dense<0> : $b
     %size = stablehlo.constant dense<3> : $b
     %negative = stablehlo.compare LT, %b, %zero : ($b, $b) -> $64xi1
@@ -105,7 +105,7 @@ def test_generated_indices_cover_their_table_and_stay_inside(tensorsan, save, tm
     case.body = wrap + case.body.replace("%b", "%ids")
     assert tensorsan.check(save(case.text)).findings == []
     assert tensorsan.raw("run", save(case.text), "-o", tmp_path).returncode == 0
-    assert len(np.unique(np.load(tmp_path / "result.npy"), axis=0)) == 3
+    assert len(np.unique(np.load(tmp_path / "result.npy"), axis=0)) == 2  # Row 0 is left for padding.
 
 
 LOCATED = """#arg = loc("batch['x']")
