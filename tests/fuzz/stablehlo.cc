@@ -7,8 +7,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tensorsan;
   const std::string_view text = fuzz::AsText(data, size);
   Model model;
-  if (fuzz::Accepts([&] { model = IsStableHlo(text) ? ReadStableHlo(text, "model.mlir", "") : Model(); }) &&
-      model.graph)
+  if (fuzz::Accepts([&] { model = IsStableHlo(text) ? ReadStableHlo(text, "") : Model(); }) && model.graph)
     fuzz::CheckModel(model);
   return 0;
 }

@@ -121,7 +121,7 @@ bool IsStableHlo(std::string_view bytes) {
   return IsUtf16(bytes) ? OpensModule(DecodeText(bytes.substr(0, kHeadBytes))) : OpensModule(bytes);
 }
 
-Model ReadStableHlo(std::string_view bytes, const std::string& path, const std::string& signature) {
+Model ReadStableHlo(std::string_view bytes, const std::string& signature) {
   using namespace stablehlo;
   if (bytes.starts_with(kBytecode)) {
     throw Error(ErrorKind::kUnsupported, "it is MLIR bytecode, and only StableHLO's text is read",
@@ -137,9 +137,7 @@ Model ReadStableHlo(std::string_view bytes, const std::string& path, const std::
   try {
     const std::string decoded = IsUtf16(bytes) ? DecodeText(bytes) : "";
     if (bytes.starts_with(kUtf8Mark)) bytes.remove_prefix(kUtf8Mark.size());
-    Model model = Read(decoded.empty() ? bytes : decoded, signature);
-    model.path = path;
-    return model;
+    return Read(decoded.empty() ? bytes : decoded, signature);
   } catch (const Error& error) {
     if (!error.help().empty()) throw;
     throw Error(error.kind(), error.message(), std::string(kExportAgain));

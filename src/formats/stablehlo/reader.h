@@ -13,6 +13,6 @@ bool IsStableHlo(std::string_view bytes);
 
 // Reads the public function that `signature` names: by default `main`, or the only one. The model keeps no
 // pointer into `bytes`.
-Model ReadStableHlo(std::string_view bytes, const std::string& path, const std::string& signature);
+Model ReadStableHlo(std::string_view bytes, const std::string& signature);
 
 }  // namespace tensorsan
