@@ -43,7 +43,8 @@ bool KeepsReducedAxes(const Node& node, const Shape& shape) {
 }  // namespace
 
 void Budget::Spend(int64_t nodes) {
-  if ((spent_ += nodes) <= kMaxNodes) return;
+  spent_ += nodes;
+  if (spent_ <= kMaxNodes) return;
   throw Error(ErrorKind::kLimit,
               Format("the model has more nodes than the limit of {}, with its functions inlined", kMaxNodes),
               "split the model, or write repeated steps with jax.lax.scan");

@@ -1,6 +1,7 @@
 #include "formats/stablehlo/parser.h"
 
 #include <algorithm>
+#include <memory>
 #include <unordered_map>
 
 #include "base/limits.h"
@@ -172,7 +173,8 @@ class Parser {
 
   void Define(const Naming& naming, Slot first) {
     if (!names_.emplace(naming.name, Named{first, naming.count}).second)
-      FailAt(naming.name.data(), "the value {} is defined twice", Quoted(Format("%{}", naming.name)));
+      FailAt(std::to_address(naming.name.begin()), "the value {} is defined twice",
+             Quoted(Format("%{}", naming.name)));
     defined_.push_back(naming.name);
   }
 
@@ -181,7 +183,7 @@ class Parser {
     const size_t index = scanner_.Take("#") ? scanner_.Integer() : 0;
     const auto found = names_.find(name);
     if (found == names_.end() || index >= found->second.count)
-      FailAt(name.data(), "the value {} is not defined", Quoted(Format("%{}", name)));
+      FailAt(std::to_address(name.begin()), "the value {} is not defined", Quoted(Format("%{}", name)));
     return found->second.first + index;
   }
 

@@ -152,7 +152,7 @@ void Scanner::CheckNesting(int depth) {
 }
 
 int64_t LineOf(std::string_view file, const char* position) {
-  return 1 + std::count(file.data(), position, '\n');
+  return 1 + std::ranges::count(file.substr(0, position - file.data()), '\n');
 }
 
 int HexDigit(char letter) {
