@@ -1,5 +1,6 @@
 #include <numbers>
 
+#include "base/function_ref.h"
 #include "formats/tensorflow/rules/rules.h"
 #include "ops/random.h"
 

@@ -10,8 +10,8 @@ namespace {
 using onnx::Composer;
 
 // The positions of the inputs. A gate's number is added to the first five.
-enum : size_t { kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kNorms = 20 };
-enum : size_t { kProjection = 16, kProjectionBias = 17, kHidden = 18, kMemory = 19 };
+constexpr size_t kWeights = 1, kRecurrence = 5, kPeepholes = 9, kBiases = 12, kNorms = 20;
+constexpr size_t kProjection = 16, kProjectionBias = 17, kHidden = 18, kMemory = 19;
 enum Gate : size_t { kInput, kForget, kCandidate, kOutput };
 
 class Cell {
