@@ -14,7 +14,8 @@ void Store(const Lowering& c, Variable& variable, const Item& item);
 
 Value* ReadVariable(Lowering& c, Variable& variable);
 
-// A false that stands for all assertions so far. The model's first output waits for it. Null if there are none.
+// A false that stands for all assertions so far. The model's first output waits for it. Null if there are
+// none.
 Value* Assertions(Resources& resources, const Frame& frame);
 
 }  // namespace tensorsan::tf

@@ -8,7 +8,8 @@ namespace tensorsan::tf {
 // transposes away again.
 class Layout {
  public:
-  Layout(Lowering& c, int64_t rank) : c_(c), rank_(rank), is_first_(c.Text("data_format").starts_with("NC")) {}
+  Layout(Lowering& c, int64_t rank)
+      : c_(c), rank_(rank), is_first_(c.Text("data_format").starts_with("NC")) {}
 
   int64_t channel_axis() const { return is_first_ ? 1 : rank_ - 1; }
   int64_t SpatialAxis(int64_t i) const { return i + (is_first_ ? 2 : 1); }

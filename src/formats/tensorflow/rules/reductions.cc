@@ -15,7 +15,8 @@ Value* Reduce(Lowering& c, std::string_view op, Value* data) {
   if (!axes || !data->type.shape) {
     attributes.push_back({"noop_with_empty_axes", int64_t{1}});
     const std::optional<Shape> count = c.In(1)->type.StaticShape();
-    if (!data->type.shape || !count || ElementCount(*count) != 1) return c.Make(op, {data, c.Sizes(1)}, attributes);
+    if (!data->type.shape || !count || ElementCount(*count) != 1)
+      return c.Make(op, {data, c.Sizes(1)}, attributes);
     axes = {c.Axis(1, c.Rank(data))};  // So that the result's rank is known.
   }
   for (int64_t& axis : *axes) axis = NormalizeAxis(axis, c.Rank(data));
@@ -28,7 +29,8 @@ Value* AnyOf(Lowering& c, Value* bools) { return c.CastTo(Reduce(c, "ReduceSum",
 
 Value* PositionOfExtreme(Lowering& c) {
   Value* data = c.In(0)->type.element == kBool ? c.CastTo(c.In(0), kI32) : c.In(0);
-  Value* positions = c.Make(c.step().op, {data}, {{"axis", c.Axis(1, c.Rank(data))}, {"keepdims", int64_t{0}}});
+  Value* positions =
+      c.Make(c.step().op, {data}, {{"axis", c.Axis(1, c.Rank(data))}, {"keepdims", int64_t{0}}});
   return c.CastTo(positions, c.Type("output_type", kI64));
 }
 
@@ -53,8 +55,10 @@ Value* Neutral(Lowering& c, std::string_view reduction, Value* like) {
   if (reduction == "add" || reduction == "mul") return c.ScalarLike(reduction == "mul" ? 1 : 0, like);
   const ElementType type = like->type.element;
   Require(IsFloat(type) || IsInteger(type), "it takes numbers");
-  if (IsFloat(type)) return c.ScalarLike(reduction == "max" ? -LargestFinite(type) : LargestFinite(type), like);
-  const uint64_t highest = std::numeric_limits<uint64_t>::max() >> (64 - BitWidth(type) + (IsSignedInteger(type) ? 1 : 0));
+  if (IsFloat(type))
+    return c.ScalarLike(reduction == "max" ? -LargestFinite(type) : LargestFinite(type), like);
+  const uint64_t highest =
+      std::numeric_limits<uint64_t>::max() >> (64 - BitWidth(type) + (IsSignedInteger(type) ? 1 : 0));
   const uint64_t lowest = IsSignedInteger(type) ? ~highest : 0;
   return c.CastLike(c.Integer(static_cast<int64_t>(reduction == "max" ? lowest : highest)), like);
 }
@@ -64,7 +68,8 @@ Value* Segments(Lowering& c, Value* data, Value* ids, Value* count, std::string_
   Value* rows = c.Make("Add", {count, c.Integers({1})});
   Value* blank = c.Filled(Neutral(c, reduction, data), c.Join({rows, c.ShapeOf(data, c.Rank(ids))}));
   Value* places = c.Make("Max", {c.Make("Add", {c.Wide(ids), c.Integer(1)}), c.Integer(0)});
-  Value* gathered = c.Make("ScatterND", {blank, c.Unsqueeze(places, {-1}), data}, {{"reduction", std::string(reduction)}});
+  Value* gathered =
+      c.Make("ScatterND", {blank, c.Unsqueeze(places, {-1}), data}, {{"reduction", std::string(reduction)}});
   return c.Slice(gathered, 0, c.Integers({1}));
 }
 
@@ -98,8 +103,13 @@ Value* SortedSegments(Lowering& c) {
 }  // namespace
 
 Rules ReductionRules() {
-  Rules rules = {{"ArgMax", PositionOfExtreme}, {"ArgMin", PositionOfExtreme}, {"Cumsum", Accumulate},
-                 {"Cumprod", Accumulate}, {"TopK", Greatest}, {"TopKV2", Greatest}, {"Unique", Distinct},
+  Rules rules = {{"ArgMax", PositionOfExtreme},
+                 {"ArgMin", PositionOfExtreme},
+                 {"Cumsum", Accumulate},
+                 {"Cumprod", Accumulate},
+                 {"TopK", Greatest},
+                 {"TopKV2", Greatest},
+                 {"Unique", Distinct},
                  {"UniqueWithCounts", Distinct}};
   rules["Sum"] = [](Lowering& c) { return Reduce(c, "ReduceSum", c.In(0)); };
   rules["Mean"] = [](Lowering& c) { return Reduce(c, "ReduceMean", c.In(0)); };
@@ -113,10 +123,11 @@ Rules ReductionRules() {
     Value* sum = c.Make("ReduceSumSquare", {c.In(0)}, {{"keepdims", int64_t{0}}});
     return c.Make("Mul", {sum, c.ScalarLike(0.5, sum)});
   };
-  for (const auto* op : {"UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin"})
+  for (const auto* op :
+       {"UnsortedSegmentSum", "UnsortedSegmentProd", "UnsortedSegmentMax", "UnsortedSegmentMin"})
     rules[op] = UnsortedSegments;
-  for (const auto* op : {"SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean", "SparseSegmentSum",
-                         "SparseSegmentMean", "SparseSegmentSqrtN"})
+  for (const auto* op : {"SegmentSum", "SegmentProd", "SegmentMax", "SegmentMin", "SegmentMean",
+                         "SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN"})
     rules[op] = SortedSegments;
   return rules;
 }

@@ -14,10 +14,14 @@ Items Complex(const Lowering& c, Value* real, Value* imaginary) {
   return {{.tensor = c.frame().Hold(real), .imaginary = c.frame().Hold(imaginary)}};
 }
 
-Value* Paired(Lowering& c) { return c.Join({c.Unsqueeze(Part(c, false), {-1}), c.Unsqueeze(Part(c, true), {-1})}, -1); }
+Value* Paired(Lowering& c) {
+  return c.Join({c.Unsqueeze(Part(c, false), {-1}), c.Unsqueeze(Part(c, true), {-1})}, -1);
+}
 
 Items Unpaired(Lowering& c, Value* pairs) {
-  const auto part = [&](int64_t i) { return c.Make("Gather", {pairs, c.Integer(i)}, {{"axis", int64_t{-1}}}); };
+  const auto part = [&](int64_t i) {
+    return c.Make("Gather", {pairs, c.Integer(i)}, {{"axis", int64_t{-1}}});
+  };
   return Complex(c, part(0), part(1));
 }
 
@@ -29,7 +33,8 @@ Value* Length(Lowering& c, int64_t position) {
 
 Items RealTransform(Lowering& c) {
   const bool is_planar = c.step().op == "RFFT2D";
-  Value* pairs = c.Make("DFT", {c.Unsqueeze(c.In(0), {-1}), Length(c, is_planar ? 1 : 0), c.Integer(-2)}, {{"onesided", int64_t{1}}});
+  Value* pairs = c.Make("DFT", {c.Unsqueeze(c.In(0), {-1}), Length(c, is_planar ? 1 : 0), c.Integer(-2)},
+                        {{"onesided", int64_t{1}}});
   if (is_planar) pairs = c.Make("DFT", {pairs, Length(c, 0), c.Integer(-3)});
   return Unpaired(c, pairs);
 }
@@ -46,7 +51,8 @@ Items Transform(Lowering& c) {
 
 Value* Magnitude(Lowering& c) {
   Value *real = Part(c, false), *imaginary = Part(c, true);
-  return c.Make("Sqrt", {c.Make("Add", {c.Make("Mul", {real, real}), c.Make("Mul", {imaginary, imaginary})})});
+  return c.Make("Sqrt",
+                {c.Make("Add", {c.Make("Mul", {real, real}), c.Make("Mul", {imaginary, imaginary})})});
 }
 
 Items FromParts(Lowering& c) {
@@ -57,8 +63,9 @@ Items FromParts(Lowering& c) {
 }  // namespace
 
 Rules SignalRules() {
-  Rules rules = {{"RFFT", RealTransform}, {"RFFT2D", RealTransform}, {"IRFFT", InverseRealTransform}, {"FFT", Transform},
-                 {"IFFT", Transform},     {"ComplexAbs", Magnitude}, {"Complex", FromParts}};
+  Rules rules = {{"RFFT", RealTransform}, {"RFFT2D", RealTransform}, {"IRFFT", InverseRealTransform},
+                 {"FFT", Transform},      {"IFFT", Transform},       {"ComplexAbs", Magnitude},
+                 {"Complex", FromParts}};
   rules["Real"] = [](Lowering& c) { return Part(c, false); };
   rules["Imag"] = [](Lowering& c) { return Part(c, true); };
   return rules;
