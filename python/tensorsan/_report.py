@@ -36,10 +36,11 @@ class Finding:
     effect: str | None = field(repr=False)
     help: str | None = field(repr=False)
     sample: str | None = field(repr=False)
+    other: dict[str, str | None] | None = field(repr=False, hash=False)  # The second node of a race.
 
 
 def _finding(entry: dict[str, Any]) -> Finding:
-    values = {known.name: entry[known.name] for known in fields(Finding)}
+    values: dict[str, Any] = {known.name: entry.get(known.name) for known in fields(Finding)}
     if isinstance(values["value"], str):
         values["value"] = float(values["value"])
     values |= {name: tuple(items) for name, items in values.items() if isinstance(items, list)}

@@ -17,6 +17,7 @@ void Guard::Describe(AttributeVisitor& attributes) {
 // It passes on no contents, or it would be folded away with its condition unread.
 TensorType Guard::Infer(Types in) const {
   RequireElement(in[1], Accepts::kBools, "the condition");
+  if (!in[0].shape || !in[1].shape) return {in[0].element};
   return {in[0].element, BroadcastShapes(in[0].dims(), in[1].dims())};
 }
 

@@ -9,8 +9,11 @@ namespace tensorsan {
 // Guard(value, broken) gives the value. A reader adds it where its own spelling of an operator would hide
 // that a rule of the format is broken. The elements of the value where `broken` holds are then a fault.
 struct Guard {
-  static constexpr OpInfo kInfo{
-      .name = "Guard", .min_operands = 2, .max_operands = 2, .flow = Flow::kElementwise};
+  static constexpr OpInfo kInfo{.name = "Guard",
+                                .min_operands = 2,
+                                .max_operands = 2,
+                                .flow = Flow::kElementwise,
+                                .accepts_unranked = true};
   enum class Kind : uint8_t { kOutOfBounds, kUninitialized, kShape };
 
   Kind kind = Kind::kOutOfBounds;

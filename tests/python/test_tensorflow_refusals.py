@@ -123,7 +123,7 @@ def test_every_command_takes_the_model_whatever_its_name(tensorsan, tmp_path, co
     model, converted = written(tmp_path / "model.bin", content), tmp_path / "converted.onnx"
     for command, *flags in [
         ["run", "--self-check"],
-        ["check", "--fuzz", "0"],
+        ["check", "--fuzz", "5"],
         ["inspect"],
         ["bench", "--runs", "2"],
         ["convert", "--to", "onnx", "-o", converted],

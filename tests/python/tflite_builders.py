@@ -26,6 +26,7 @@ CODES |= {
 }
 CODES |= {"LESS": 58, "LOG": 73, "QUANTIZE": 114, "IF": 118, "WHILE": 119, "DENSIFY": 124, "CALL_ONCE": 129}
 CODES |= {"VAR_HANDLE": 142, "READ_VARIABLE": 143, "ASSIGN_VARIABLE": 144, "DYNAMIC_UPDATE_SLICE": 151}
+OPTION_TYPES = {"LSTM": 71}  # LiteRT needs them, and we do not.
 VALID, RELU6, TANH = np.int8(1), np.int8(3), np.int8(4)
 
 
@@ -84,7 +85,7 @@ class Subgraph:
         return self.tensor(name, array.shape, array.dtype.name, data=array, **options)
 
     def add(self, op, inputs, *outputs, options=None):
-        """Gives the first output. An operator that is not in CODES is a custom one."""
+        """Gives the first output. An operator is a code, a name in CODES, or the name of a custom one."""
         self.operators.append((op, inputs, outputs, options or {}))
         return outputs[0] if outputs else None
 
@@ -101,7 +102,13 @@ def lite_model(*subgraphs, signatures=None):
         return table | {2: np.uint32(len(buffers) - 1)}
 
     def operator(op, inputs, outputs, options):
-        return {0: np.uint32(ops.index(op)), 1: np.int32(inputs), 2: np.int32(outputs), 4: options}
+        return {
+            0: np.uint32(ops.index(op)),
+            1: np.int32(inputs),
+            2: np.int32(outputs),
+            3: np.uint8(OPTION_TYPES.get(op, 0)),
+            4: options,
+        }
 
     def aliases(tensors):
         return [{0: name, 1: np.uint32(number)} for name, number in tensors.items()]
@@ -115,7 +122,9 @@ def lite_model(*subgraphs, signatures=None):
         }
         for subgraph in subgraphs
     ]
-    codes = [{1: op, 3: np.int32(CODES.get(op, CODES["CUSTOM"]))} for op in ops]
+    codes = [
+        {3: np.int32(op)} if isinstance(op, int) else {1: op, 3: np.int32(CODES.get(op, 32))} for op in ops
+    ]
     offered = [
         {0: aliases(inputs), 1: aliases(outputs), 2: name, 4: np.uint32(number)}
         for name, (number, inputs, outputs) in (signatures or {}).items()
@@ -186,6 +195,21 @@ def sparse_weights():
     dense = g.add("DENSIFY", [stored], g.tensor("dense", [2, 4]))
     g.outputs = [g.add("ADD", [g.input("x", [2, 4]), dense], g.tensor("y", [2, 4]))]
     return lite_model(g)
+
+
+def lstm_weights(extras):
+    cells, width, outputs = 4, 3, 2 if extras == "projection" else 4
+    shapes = {1 + i: (cells, width) for i in range(4)} | {5 + i: (cells, outputs) for i in range(4)}
+    shapes |= dict.fromkeys(
+        [*range(12, 16), *{"peepholes": range(9, 12), "norms": range(20, 24)}.get(extras, [])], (cells,)
+    )
+    shapes |= {16: (outputs, cells), 17: (outputs,)} if extras == "projection" else {}
+    rng = np.random.default_rng(0)
+    return {
+        i: rng.standard_normal(shape, np.float32)
+        for i, shape in shapes.items()
+        if extras != "coupled" or i not in (1, 5, 12)
+    }
 
 
 def lstm(weights, *, steps, clip):

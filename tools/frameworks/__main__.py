@@ -29,7 +29,7 @@ def turn(call: Callable[[], object]) -> list[float]:
 def row(name: str, threads: int, rounds: int) -> str:
     path = fetch(name)
     session = importlib.import_module("tensorsan").load(path, threads=threads)
-    peer = LiteRuntime(path, threads) if name in LITE_MODELS else TensorFlow(path)
+    peer = (LiteRuntime if name in LITE_MODELS else TensorFlow)(path, threads)
     calls = [partial(engine.run, feeds_for(session.inputs)) for engine in (session, peer)]
     times: list[list[float]] = [[], []]
     for _ in range(rounds):

@@ -37,13 +37,20 @@ class LiteRuntime:
 
 
 class TensorFlow:
-    """A SavedModel's signature, as tf.saved_model.load gives it."""
+    """A SavedModel's signature in a graph session, as TensorFlow Serving runs it."""
 
-    def __init__(self, path: Path, signature: str = "serving_default") -> None:
-        self._tf = importlib.import_module("tensorflow")
-        self._model = self._tf.saved_model.load(str(path))
-        self._function = self._model.signatures[signature]
+    def __init__(self, path: Path, threads: int = 1, signature: str = "serving_default") -> None:
+        tf = importlib.import_module("tensorflow")
+        v1 = tf.compat.v1
+        pools = v1.ConfigProto(intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads)
+        self._session = v1.Session(graph=tf.Graph(), config=pools)
+        with self._session.graph.as_default():
+            ports = v1.saved_model.load(self._session, ["serve"], str(path)).signature_def[signature]
+        self._inputs, self._outputs = list(ports.inputs), list(ports.outputs)
+        self._call = self._session.make_callable(
+            [ports.outputs[name].name for name in self._outputs],
+            [ports.inputs[name].name for name in self._inputs],
+        )
 
     def run(self, feeds: Tensors) -> Tensors:
-        outputs = self._function(**{name: self._tf.constant(value) for name, value in feeds.items()})
-        return {name: value.numpy() for name, value in outputs.items()}
+        return dict(zip(self._outputs, self._call(*(feeds[name] for name in self._inputs)), strict=True))

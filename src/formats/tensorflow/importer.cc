@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "formats/tensorflow/steps.h"
+#include "formats/tensorflow/survey.h"
 #include "formats/tensorflow/variables.h"
 #include "formats/unique_names.h"
 #include "ir/inference.h"
@@ -40,7 +41,7 @@ class Importer {
       : program_(program), context_{program, resources_}, steps_(context_) {}
 
   Model ImportModel() {
-    steps_.RejectUnknownOps(program_.main);
+    Survey(program_);
     steps_.Tolerate(true);
     for (const Function& initializer : program_.initializers) Initialize(initializer);
     steps_.Tolerate(false);

@@ -20,6 +20,8 @@ Origin OriginOf(const Frame& frame, const Step& step) {
   return origin;
 }
 
+bool IsRanked(const Value* value) { return value == nullptr || value->type.shape; }
+
 bool IsSmall(const Value* value) {
   const std::optional<Shape> shape = value->type.StaticShape();
   return shape && std::ranges::all_of(*shape, [](int64_t size) { return size <= kMaxContents; }) &&
@@ -42,6 +44,19 @@ void LearnConstants(Node& node) {
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kInternal) throw;
   }
+}
+
+// Most shape rules say nothing of an operand of unknown rank. With the type of its result, a Reshape can.
+void LearnElement(Node& node) {
+  if (node.op().info().flow != Flow::kElementwise) return;
+  std::vector<TensorType> scalars;
+  for (const Value* operand : node.operands()) {
+    if (operand != nullptr && !operand->type) return;
+    scalars.push_back(operand != nullptr ? TensorType::Of(operand->type.element, {}) : TensorType());
+  }
+  std::vector<TensorType> types(node.results().size());
+  node.op().Infer(scalars, types);
+  node.result()->type = {types[0].element};
 }
 
 }  // namespace
@@ -80,6 +95,12 @@ Values Lowering::Ins(size_t first, size_t end) {
   Values values;
   for (size_t i = first; i < end; ++i) values.push_back(In(i));
   return values;
+}
+
+Value* Lowering::Sizes(size_t position) {
+  Value* given = In(position);
+  const std::optional<Ints> known = KnownIntegers(given);
+  return known ? Integers(*known) : Flat(Wide(given));
 }
 
 Ints Lowering::Fixed(size_t position) {
@@ -205,9 +226,8 @@ Value* Lowering::Index(Value* indices) {
 }
 
 void Lowering::RejectMisfits() const {
-  const auto is_ranked = [](const Value* value) { return value == nullptr || value->type.shape; };
   for (const Node* node : made()) {
-    if (!node->result()->type && node->regions().empty() && std::ranges::all_of(node->operands(), is_ranked))
+    if (!node->result()->type && node->regions().empty() && std::ranges::all_of(node->operands(), IsRanked))
       ApplyShapeRule(*node);
   }
 }
@@ -217,6 +237,10 @@ void Lowering::Finish() {
   for (Node* node : made()) {
     if (has_learnt && node->regions().empty()) InferTypes(*node);
     if (node->result()->type.KnownValue()) continue;
+    if (!node->result()->type && !std::ranges::all_of(node->operands(), IsRanked)) {
+      LearnElement(*node);
+      has_learnt = true;
+    }
     LearnConstants(*node);
     has_learnt |= static_cast<bool>(node->result()->type.constant);
   }

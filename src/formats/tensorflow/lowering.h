@@ -61,7 +61,7 @@ class Lowering : private StepBuilder, public onnx::Composer {
   Values Ins(size_t first, size_t end);
   Values Ins() { return Ins(0, input_count()); }
   Value* Wide(Value* integers) { return CastTo(integers, ElementType::kI64); }
-  Value* Sizes(size_t position) { return Flat(Wide(In(position))); }  // As a list of int64.
+  Value* Sizes(size_t position);  // As a list of int64.
 
   // Inputs that must be known before a run.
   Ints Fixed(size_t position);

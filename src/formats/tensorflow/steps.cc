@@ -1,7 +1,6 @@
 #include "formats/tensorflow/steps.h"
 
 #include <algorithm>
-#include <set>
 
 #include "formats/tensorflow/control_flow.h"
 
@@ -17,9 +16,6 @@ bool IsCall(std::string_view op) {
 }
 bool IsWhile(std::string_view op) { return IsOneOf(op, {"While", "StatelessWhile"}); }
 bool IsIf(std::string_view op) { return IsOneOf(op, {"If", "StatelessIf"}); }
-bool IsControlFlow(std::string_view op) {
-  return IsCall(op) || IsWhile(op) || IsIf(op) || IsOneOf(op, {"Case", "StatelessCase"});
-}
 
 // These treat the two parts of complex numbers alike.
 bool OnlyMoves(std::string_view op) {
@@ -56,39 +52,13 @@ void NameResults(const Step& step, const Frame& frame, const Items& results, siz
 
 }  // namespace
 
+bool IsControlFlow(std::string_view op) {
+  return IsCall(op) || IsWhile(op) || IsIf(op) || IsOneOf(op, {"Case", "StatelessCase"});
+}
+
 const std::vector<int>& StepImporter::ScheduleOf(const Function& function) {
   const auto known = schedules_.find(&function);
   return known != schedules_.end() ? known->second : schedules_[&function] = Schedule(function);
-}
-
-void StepImporter::RejectUnknownOps(const Function& function) {
-  std::map<std::string, const Step*> unknown;
-  std::set<const Function*> seen = {&function};
-  for (std::vector<const Function*> pending = {&function}; !pending.empty();) {
-    const Function& next = *pending.back();
-    pending.pop_back();
-    for (const int number : ScheduleOf(next)) {
-      const Step& step = next.steps[number];
-      if (step.op != kArgument && !IsControlFlow(step.op) && FindRule(step.op) == nullptr)
-        unknown.emplace(step.origin.op, &step);
-      for (size_t i = 0; i < step.callees.size() && IsControlFlow(step.op); ++i) {
-        const Function* callee = &context_.program.find_function(step.callees[i]);
-        if (seen.insert(callee).second) pending.push_back(callee);
-      }
-    }
-  }
-  if (unknown.empty()) return;
-  constexpr size_t kMostListed = 20;
-  std::vector<std::string> names;
-  for (const auto& [op, step] : unknown) {
-    if (names.size() < kMostListed)
-      names.push_back(Format("{} (node {})", Quoted(op), Quoted(step->origin.name)));
-  }
-  const bool has_old_branches = unknown.contains("Switch") || unknown.contains("Merge");
-  throw Error(ErrorKind::kUnsupported,
-              Format("it uses {} that {} not supported: {}", Counted(std::ssize(unknown), "operator"),
-                     unknown.size() == 1 ? "is" : "are", Join(names)),
-              has_old_branches ? std::string(kUseFunctionalControlFlow) : context_.program.remedy);
 }
 
 Items StepImporter::Run(const Function& function, const Frame& frame, const Items& arguments) {

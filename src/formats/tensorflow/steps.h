@@ -7,6 +7,9 @@
 
 namespace tensorsan::tf {
 
+// A call, a branch or a loop.
+bool IsControlFlow(std::string_view op);
+
 // Imports functions step by step, with every call inlined.
 class StepImporter {
  public:
@@ -17,9 +20,6 @@ class StepImporter {
   // From now on, a step that fails only spoils the resources that it touches. A model's signature may well
   // do without them.
   void Tolerate(bool tolerates) { tolerates_ = tolerates; }
-
-  // Throws an error that lists every operator that we lack, in the function and in those that it calls.
-  void RejectUnknownOps(const Function& function);
 
   const std::vector<Race>& races() const { return races_.list(); }
 

@@ -149,7 +149,7 @@ def shapes(x):
         tf.fill(tf.shape(x)[:2], x[0, 0, 0]),
         tf.zeros_like(x) + tf.ones_like(x),
         tf.range(tf.shape(x)[0] * 5, 1, -2),
-        tf.reverse(x, [0, 2]),
+        tf.reverse(x, [1, 2]),
         *(tf.pad(x, [[0, 1], [2, 1], [0, 3]], mode) for mode in ["CONSTANT", "REFLECT", "SYMMETRIC"]),
         tf.pad(x, [[1, 0], [0, 0], [1, 1]], constant_values=3),
     ]

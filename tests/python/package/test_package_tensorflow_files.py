@@ -161,10 +161,7 @@ def test_unordered_accesses_race_and_their_ordered_twins_never_do(second, expect
         assert session.run(x)["y"] == expected
         (race,) = tensorsan.check(graph_def(racy), x).errors
         assert race.kind == "race"
-        assert {"first", "second"} == {
-            race.node,
-            *(name for name in ("first", "second") if f"'{name}'" in race.message),
-        }
+        assert {race.node, race.other["node"]} == {"first", "second"}
 
 
 def test_a_race_is_found_through_calls_and_two_reads_or_two_variables_are_none():
@@ -234,12 +231,16 @@ def test_a_stack_is_pushed_in_a_loop_and_an_empty_one_cannot_be_popped():
         node("stack", "StackV2", "most", elem_type=I32),
         *loop,
     ]
-    nodes += [node("top", "StackPopV2", "stack", "^fill"), node("y", "StackPopV2", "stack", "^top")]
+    nodes += [
+        node("top", "StackPopV2", "stack", "^fill"),
+        node("below", "StackPopV2", "stack", "^top"),
+        node("y", "Sub", "below", "top"),
+    ]
     model = graph_def(nodes, functions)
-    assert one(model, n=np.int32(5)) == 3
+    assert one(model, n=np.int32(5)) == -1
     assert [errors_of(model, n=np.int32(n)) for n in (2, 1, 0)] == [
         [],
-        [("out-of-bounds", "y")],
+        [("out-of-bounds", "below")],
         [("out-of-bounds", "top")],
     ]
 

@@ -35,6 +35,5 @@ def test_a_quantized_model_is_as_near_to_litert_as_its_own_kernels_are_to_each_o
     feeds = feeds_for(session.inputs)
     (ours,) = session.run(feeds).values()
     (fast,), (plain,) = (LiteRuntime(path, xnnpack=xnnpack).run(feeds).values() for xnnpack in (True, False))
-    print(relative_error(ours, fast), relative_error(plain, fast))
     assert relative_error(ours, fast) <= 2 * relative_error(plain, fast)
     assert np.corrcoef(ours[0], fast[0])[0, 1] > 0.99

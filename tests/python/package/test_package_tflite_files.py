@@ -11,6 +11,7 @@ from tflite_builders import (
     doubling_loop,
     lite_model,
     lstm,
+    lstm_weights,
     sparse_weights,
 )
 
@@ -111,18 +112,8 @@ def test_a_variable_is_set_once_and_then_kept():
 
 @pytest.mark.parametrize("extras", ["", "peepholes", "projection", "norms", "coupled"])
 def test_an_lstm_follows_its_equations_and_keeps_its_state(extras):
-    cells, width, outputs, clip = 4, 3, 2 if extras == "projection" else 4, 0.6
-    shapes = {1 + i: (cells, width) for i in range(4)} | {5 + i: (cells, outputs) for i in range(4)}
-    shapes |= dict.fromkeys(
-        [*range(12, 16), *{"peepholes": range(9, 12), "norms": range(20, 24)}.get(extras, [])], (cells,)
-    )
-    shapes |= {16: (outputs, cells), 17: (outputs,)} if extras == "projection" else {}
-    rng = np.random.default_rng(0)
-    w = {
-        i: rng.standard_normal(shape, np.float32)
-        for i, shape in shapes.items()
-        if extras != "coupled" or i not in (1, 5, 12)
-    }
+    w, clip = lstm_weights(extras), 0.6
+    (cells, width), outputs = w[2].shape, w[6].shape[1]
 
     def gate(number, x, h, c):
         total = (

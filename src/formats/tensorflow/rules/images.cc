@@ -9,8 +9,7 @@ using enum ElementType;
 
 Value* Resize(Lowering& c) {
   const bool corners = c.Flag("align_corners"), centres = c.Flag("half_pixel_centers");
-  Attributes attributes = {{"axes", Ints{1, 2}},
-                           {"coordinate_transformation_mode", std::string(corners   ? "align_corners"
+  Attributes attributes = {{"coordinate_transformation_mode", std::string(corners   ? "align_corners"
                                                                           : centres ? "half_pixel"
                                                                                     : "asymmetric")}};
   Value* image = c.In(0);
@@ -23,7 +22,9 @@ Value* Resize(Lowering& c) {
     if (is_cubic && centres)
       attributes.insert(attributes.end(), {{"cubic_coeff_a", -0.5F}, {"exclude_outside", int64_t{1}}});
   }
-  return c.Make("Resize", {image, nullptr, nullptr, c.Sizes(1)}, attributes);
+  c.RequireRank(image, 4, "the images");
+  Value* sizes = c.Join({c.Size(image, 0), c.Sizes(1), c.Size(image, 3)});
+  return c.Make("Resize", {image, nullptr, nullptr, sizes}, attributes);
 }
 
 Value* MoveBetweenDepthAndSpace(Lowering& c) {
