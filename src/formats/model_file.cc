@@ -56,7 +56,7 @@ Model ReadModel(std::shared_ptr<const MappedFile> file, const std::string& path,
   if (options.access == FileAccess::kCopy) file = CopyOf(*file);
   if (format == FileFormat::kOnnx) {
     if (!options.signature.empty())
-      throw Error(ErrorKind::kInvalid, "an ONNX model has no signatures", "leave out --signature");
+      throw Error(ErrorKind::kInvalid, "an ONNX model has no signatures", "name no signature");
     return ReadOnnxModel(file, path);
   }
   try {

@@ -141,4 +141,4 @@ def test_signatures_are_listed_and_chosen(tensorsan, tmp_path):
     assert np.load(tmp_path / "out/total.npy") == 5
     refusal = tensorsan.raw("run", model, "--signature", "other")
     assert refusal.returncode == 2
-    assert "--signature: 'peek', 'serving_default'" in refusal.stderr
+    assert "(--signature): 'peek', 'serving_default'" in refusal.stderr

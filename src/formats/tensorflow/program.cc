@@ -64,11 +64,11 @@ std::string ChooseSignature(std::vector<std::string>& offered, const std::string
     std::rotate(offered.begin(), chosen, chosen + 1);
     return offered.front();
   }
-  if (offered.empty()) throw Error(ErrorKind::kInvalid, "it has no signatures", "leave out --signature");
+  if (offered.empty()) throw Error(ErrorKind::kInvalid, "it has no signatures", "name no signature");
   throw Error(ErrorKind::kInvalid,
               wanted.empty() ? "it has several signatures, and none is 'serving_default'"
                              : Format("it has no signature {}", Quoted(wanted)),
-              Format("choose one with --signature: {}", Join(offered, ", ", Quoted)));
+              Format("give one as the signature (--signature): {}", Join(offered, ", ", Quoted)));
 }
 
 Dims DimsOf(const Shape& shape) {

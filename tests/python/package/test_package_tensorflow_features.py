@@ -43,11 +43,13 @@ def test_a_planted_nan_is_reported_with_its_python_line(tf, tmp_path):
             x = x ** tf.constant(0.5)  # Planted.
         return x
 
+    def doubled(inner):
+        module = tf.Module()
+        module.f = tf.function(lambda x: inner(x) * 2, input_signature=[tf.TensorSpec([None, 3])])
+        return module
+
     for planted, op in [(spread, "Sqrt"), (in_loop, "Pow")]:
-        module, inner = tf.Module(), tf.function(planted)
-        module.f = tf.function(
-            lambda x, inner=inner: inner(x) * 2, input_signature=[tf.TensorSpec([None, 3])]
-        )
+        module = doubled(tf.function(planted))
         (error,) = tensorsan.check(saved(tf, tmp_path / op, module, serving_default=module.f), X).errors
         assert (error.kind, error.op, error.source) == (
             "nan",

@@ -241,7 +241,7 @@ def test_a_stack_is_pushed_in_a_loop_and_an_empty_one_cannot_be_popped():
     assert [errors_of(model, n=np.int32(n)) for n in (2, 1, 0)] == [
         [],
         [("out-of-bounds", "below")],
-        [("out-of-bounds", "top")],
+        [("out-of-bounds", "top"), ("out-of-bounds", "below")],
     ]
 
 
