@@ -8,7 +8,13 @@ from numpy.typing import NDArray
 # The name, the element type, the shape, whether there is a default, the kind, whether it is an optional, and
 # the type of a map's keys.
 PortRow: TypeAlias = tuple[
-    str, int, tuple[int | str | None, ...] | None, bool, Literal["tensor", "sequence", "map", "maps"], bool, int
+    str,
+    int,
+    tuple[int | str | None, ...] | None,
+    bool,
+    Literal["tensor", "sequence", "map", "maps"],
+    bool,
+    int,
 ]
 
 version: str
@@ -48,8 +54,12 @@ class Model:
         self, names: Iterable[str] | None, values: dict[str, Any], stop: StopFlag | None, element: int
     ) -> tuple[list[Any], Report | None]: ...
 
-def load_file(path: bytes, title: bytes, signature: str, mapped: bool, threads: int, exact_types: bool, /) -> Model: ...
-def load_bytes(content: bytes, data_folder: bytes, signature: str, threads: int, exact_types: bool, /) -> Model: ...
+def load_file(
+    path: bytes, title: bytes, signature: str, mapped: bool, threads: int, exact_types: bool, /
+) -> Model: ...
+def load_bytes(
+    content: bytes, data_folder: bytes, signature: str, threads: int, exact_types: bool, /
+) -> Model: ...
 def holds_graph(source: bytes, is_path: bool, /) -> bool: ...
 def spelled_sizes(source: bytes, is_path: bool, /) -> dict[str, dict[int, str]]: ...
 def check(
