@@ -7,6 +7,7 @@
 #include "formats/onnx/reader.h"
 #include "formats/private_copy.h"
 #include "formats/signature.h"
+#include "formats/stablehlo/reader.h"
 #include "formats/tensorflow/reader.h"
 #include "formats/tflite/reader.h"
 
@@ -33,10 +34,11 @@ std::shared_ptr<const MappedFile> CopyOf(const MappedFile& file) {
   return MappedFile::Holding(std::move(bytes));
 }
 
-enum class FileFormat : uint8_t { kOnnx, kTfLite, kSavedModel, kGraphDef };
+enum class FileFormat : uint8_t { kOnnx, kTfLite, kSavedModel, kGraphDef, kStableHlo };
 
 FileFormat FormatOf(std::string_view bytes) {
   if (IsTfLite(bytes)) return FileFormat::kTfLite;
+  if (IsStableHlo(bytes)) return FileFormat::kStableHlo;
   if (IsSavedModel(bytes)) return FileFormat::kSavedModel;
   if (IsGraphDef(bytes)) return FileFormat::kGraphDef;
   RejectStandIn(bytes);
@@ -50,6 +52,7 @@ FileFormat FormatOf(std::string_view bytes) {
 // Other files of the model lie beside `path`, which may be empty.
 Model ReadModel(std::shared_ptr<const MappedFile> file, const std::string& path, const ReadOptions& options) {
   const FileFormat format = FormatOf(file->bytes());
+  if (format == FileFormat::kStableHlo) return ReadStableHlo(file->bytes(), options.signature);
   if (options.access == FileAccess::kCopy) file = CopyOf(*file);
   if (format == FileFormat::kOnnx) {
     if (!options.signature.empty())

@@ -66,7 +66,8 @@ Value* Lowering::In(size_t position) {
   if (item.variable != nullptr && item.variable->is_reference) return ReadVariable(*this, *item.variable);
   Require(item.tensor.value != nullptr, "its input {} is a {}, and must be a tensor", position,
           item.list != nullptr ? "list" : "resource");
-  if (item.imaginary.value != nullptr) Fail(ErrorKind::kUnsupported, "it is not supported for complex numbers");
+  if (item.imaginary.value != nullptr)
+    Fail(ErrorKind::kUnsupported, "it is not supported for complex numbers");
   return frame_.Reach(item.tensor);
 }
 
@@ -83,7 +84,8 @@ Values Lowering::Ins(size_t first, size_t end) {
 
 Ints Lowering::Fixed(size_t position) {
   if (std::optional<Ints> known = KnownIntegers(In(position))) return *std::move(known);
-  throw Error(ErrorKind::kUnsupported, Format("its input {} must be integers that are known before a run", position),
+  throw Error(ErrorKind::kUnsupported,
+              Format("its input {} must be integers that are known before a run", position),
               "export the model with a constant in its place");
 }
 
@@ -138,9 +140,10 @@ void Lowering::RequireRank(const Value* value, int64_t rank, std::string_view wh
 int64_t Lowering::Static(const Value* value, int64_t axis) const {
   const Dim& size = DimsOf(value)[NormalizeAxis(axis, Rank(value))];
   if (size.is_constant()) return size.constant();
-  throw Error(ErrorKind::kUnsupported,
-              Format("axis {} of {} must have a size that is known before a run", axis, Describe(value->type)),
-              "export the model with that size fixed");
+  throw Error(
+      ErrorKind::kUnsupported,
+      Format("axis {} of {} must have a size that is known before a run", axis, Describe(value->type)),
+      "export the model with that size fixed");
 }
 
 Values Lowering::MakeMany(std::string_view op, const Values& operands, const Attributes& attributes,
@@ -163,7 +166,8 @@ Value* Lowering::Flat(Value* value) {
 }
 
 Value* Lowering::Zeros(ElementType element, Value* sizes) {
-  if (element == ElementType::kString) return Filled(Constant(MakeStrings({}, std::vector<std::string_view>(1))), sizes);
+  if (element == ElementType::kString)
+    return Filled(Constant(MakeStrings({}, std::vector<std::string_view>(1))), sizes);
   Require(element != ElementType::kUnknown, "the type of an input is not known before a run");
   return Make("ConstantOfShape", {sizes}, {{"value", Tensor::Zeros(element, {1})}});
 }

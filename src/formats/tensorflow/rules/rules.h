@@ -10,7 +10,8 @@
 namespace tensorsan::tf {
 
 // A name alone stands for an operator of ours that takes the same inputs.
-using Rule = std::variant<std::string_view, Value* (*)(Lowering&), Values (*)(Lowering&), Items (*)(Lowering&)>;
+using Rule =
+    std::variant<std::string_view, Value* (*)(Lowering&), Values (*)(Lowering&), Items (*)(Lowering&)>;
 using Rules = std::unordered_map<std::string_view, Rule>;
 
 // Null if there is none.
