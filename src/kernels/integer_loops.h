@@ -27,6 +27,24 @@ struct PanelTerms {
   std::array<float, kWidestIntegerPanel> biases;
 };
 
+struct Encoding {
+  float scale;
+  float reciprocal;
+  int32_t zero;
+  float lowest;  // The values of the first and the last code.
+  float highest;
+  float alarm_below;
+  float alarm_above;
+};
+
+// Where results go as codes, straight from the registers.
+struct CodeTarget {
+  const Encoding* encoding = nullptr;
+  uint8_t* codes = nullptr;
+  int64_t stride = 0;
+  bool* alarm = nullptr;  // Set if a value lies beyond one.
+};
+
 // A few rows of unsigned codes times a panel [quads][columns][kQuad] of signed weights.
 struct IntegerTile {
   const uint8_t* a;
@@ -41,6 +59,7 @@ struct IntegerTile {
   int64_t c_stride;
   const std::byte* prefetch;
   int64_t prefetch_step;  // In bytes, for each quad.
+  CodeTarget target;      // If it has codes, it takes the place of `c`, and no lane may be spare.
 };
 
 // Some pixels of a depthwise convolution, over one panel of channels.
@@ -57,21 +76,29 @@ struct DepthwiseTile {
   float* c;  // [pixels][panel_width]
 };
 
+// Whole lines of a depthwise convolution of 3 x 3 neighbouring taps, over one vector of channels.
+struct DepthwiseLines {
+  const uint8_t* image;  // At these channels, as are `weights` and `target`.
+  int64_t channels;      // Of a whole pixel.
+  int64_t height;
+  int64_t width;
+  int64_t top;  // Of the first window, which may start in the padding.
+  int64_t left;
+  int64_t line_stride;
+  int64_t lines;
+  int64_t pixels;          // In each line.
+  const uint8_t* padding;  // A vector of the data's zero point.
+  const int8_t* weights;   // [9][channels]
+  const PanelTerms* terms;
+  int64_t column;  // Of `terms`.
+  CodeTarget target;
+};
+
 struct Block {
   int64_t rows;
   int64_t columns;
   int64_t float_stride;
   int64_t code_stride;
-};
-
-struct Encoding {
-  float scale;
-  float reciprocal;
-  int32_t zero;
-  float lowest;  // The values of the first and the last code.
-  float highest;
-  float alarm_below;
-  float alarm_above;
 };
 
 // The end of a residual block: a product, rounded to its own codes, plus other codes.
@@ -97,6 +124,9 @@ struct IntegerLoops {
   // By Dot, by position in `tile_rows`, and by vectors - 1.
   std::array<std::array<std::array<void (*)(const IntegerTile&), 4>, 3>, 3> tiles;
   void (*depthwise)(const DepthwiseTile&);
+  std::array<std::array<void (*)(const DepthwiseLines&), 2>, 2>
+      depthwise_lines;  // By signedness, and stride - 1.
+  void (*flip_codes)(const uint8_t* codes, int64_t count, int32_t flip, uint8_t* flipped);
   int32_t (*sum_codes)(const uint8_t* codes, int64_t count);
 
   // These say whether a value lies beyond an alarm. The first divides; the others multiply by the reciprocal,

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/float_flags.h"
 #include "kernels/integer_packing.h"
 #include "kernels/integer_tail.h"
 #include "kernels/packing.h"
@@ -113,8 +114,9 @@ class IntegerProduct final : public Kernel {
              : packed_[0] == std::byte{0}        ? Dot::kPairs
                                                  : Dot::kHalves),
         tail_(isa, epilogue, shape.output, /*has_product=*/true),
-        reads_in_place_(IsPointwise(window().height) && IsPointwise(window().width) && !shape.signed_data &&
-                        layout_.depth == layout_.padded_depth) {
+        is_pointwise_(IsPointwise(window().height) && IsPointwise(window().width) &&
+                      layout_.depth == layout_.padded_depth),
+        reads_in_place_(is_pointwise_ && !shape.signed_data) {
     Expect(!layout_.is_depthwise || layout_.taps <= kMaxDepthwiseTaps, "a depthwise window is too large");
     const auto& [batch, height, width] = window();
     if (!layout_.is_depthwise || !IsWhollyInside(0, height) || !IsWhollyInside(0, width)) return;
@@ -140,6 +142,10 @@ class IntegerProduct final : public Kernel {
     const int64_t panels = CeilDivide(layout_.columns, loops_.panel_width);
     const Split split = ChooseSplit(call.workers, strips, panels);
     IntegerTail::Notes notes;
+    if (SuitsLines()) {
+      SlideLines(call, notes);
+      return tail_.Finish(call, notes);
+    }
     call.workers.For(layout_.groups * split.rows * split.columns, [&](int64_t task, std::byte* scratch) {
       const auto scaled = [](Range range, int64_t unit, int64_t limit) {
         return Range{range.begin * unit, std::min(range.end * unit, limit)};
@@ -242,6 +248,10 @@ class IntegerProduct final : public Kernel {
     const int64_t spare = layout_.padded_depth - layout_.depth;
     const bool is_contiguous = width.dilation == 1 && inputs == channels;
     const auto* data = static_cast<const uint8_t*>(task.call.inputs[kData]) + task.group * inputs;
+    const int32_t flip = FlipOf(shape_.signed_data);
+    if (is_pointwise_ && inputs == channels)
+      return loops_.flip_codes(data + pixels.begin * channels, pixels.size() * channels, flip,
+                               task.desk.rows.data());
     const uint8_t zero = StoredZero(task.call);
     Cursor cursor(window, pixels.begin);
     for (int64_t row = 0; row < pixels.size(); ++row, cursor.Advance()) {
@@ -267,11 +277,8 @@ class IntegerProduct final : public Kernel {
         }
       }
     }
-    if (!shape_.signed_data) return;
-    uint8_t* const end = &task.desk.rows[pixels.size() * stride];
-    for (uint8_t* line = task.desk.rows.data(); line < end; line += kCacheLine) {
-      for (int64_t i = 0; i < kCacheLine; ++i) line[i] ^= 0x80;
-    }
+    if (flip != 0)
+      loops_.flip_codes(task.desk.rows.data(), pixels.size() * stride, flip, task.desk.rows.data());
   }
 
   void Multiply(const Task& task, Range rows, Range columns) const {
@@ -326,6 +333,7 @@ class IntegerProduct final : public Kernel {
     const int64_t full_vectors = width / loops_.lanes;
     auto* const results = reinterpret_cast<float*>(task.desk.tail.data());
     const int64_t first_channel = task.group * layout_.columns;
+    bool alarm = false;
     for (int64_t top = 0; top < pixels.size(); top += kTailRows) {
       const int64_t bottom = std::min(top + kTailRows, pixels.size());
       tile.terms = task.desk.terms.data();
@@ -337,6 +345,9 @@ class IntegerProduct final : public Kernel {
         if (dot_ == Dot::kHalves)
           tile.order =
               reinterpret_cast<const uint16_t*>(packed_ + layout_.OrderOffset(task.group, left / width));
+        const bool is_direct = tail_.is_direct() && right - left == vectors * loops_.lanes;
+        tile.target = is_direct ? tail_.TargetAt(task.call, pixels.begin + top, first_channel + left, alarm)
+                                : CodeTarget();
         for (int64_t row = top, kind = 0; row < bottom; row += loops_.tile_rows[kind]) {
           while (loops_.tile_rows[kind] > bottom - row) ++kind;
           tile.a = a + row * stride;
@@ -344,11 +355,66 @@ class IntegerProduct final : public Kernel {
           tile.c = results + (row - top) * width;
           tiles[kind][vectors - 1](tile);
           tile.prefetch += tile.prefetch_step * tile.quads;
+          if (is_direct) tile.target.codes += loops_.tile_rows[kind] * tile.target.stride;
         }
+        if (is_direct) continue;
         tail_.Apply(task.call, {pixels.begin + top, pixels.begin + bottom},
                     {first_channel + left, first_channel + right}, width, task.desk.tail.data(), task.notes);
       }
     }
+    if (alarm) RaiseFaultFlags(FE_OVERFLOW);
+  }
+
+  bool SuitsLines() const {
+    const auto suits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.dilation == 1; };
+    return layout_.is_depthwise && tail_.is_direct() && suits(window().height) && suits(window().width) &&
+           window().width.stride <= 2 && layout_.columns % loops_.lanes == 0;
+  }
+
+  // In bands of lines that stay in L1 while one vector of channels after another passes over them.
+  void SlideLines(const Call& call, IntegerTail::Notes& notes) const {
+    constexpr int64_t kBandPixels = 128;
+    const auto& [batch, height, width] = window();
+    const int64_t channels = layout_.columns;
+    const int64_t band = std::max<int64_t>(kBandPixels / (width.input * height.stride + 1), 1);
+    const auto slide = loops_.depthwise_lines[shape_.signed_data ? 1 : 0][width.stride - 1];
+    const auto cycles = static_cast<double>(8 * width.output * channels / loops_.lanes);
+    ForRanges(call.workers, batch * height.output, cycles, [&](Range lines, std::byte* scratch) {
+      const Task task = {call, *reinterpret_cast<Desk*>(scratch), notes, 0};
+      DepthwiseLines job = {.channels = channels,
+                            .height = window().height.input,
+                            .width = window().width.input,
+                            .left = -window().width.pad_before,
+                            .line_stride = window().height.stride,
+                            .pixels = window().width.output,
+                            .padding = reinterpret_cast<const uint8_t*>(call.scratch)};
+      bool alarm = false;
+      for (int64_t first = 0; first < channels; first += kBlockPanels * loops_.panel_width) {
+        const Range block = {first, std::min(first + kBlockPanels * loops_.panel_width, channels)};
+        FindTerms(task, block);
+        for (int64_t line = lines.begin; line < lines.end; line += job.lines) {
+          const int64_t y = line % window().height.output;
+          job.top = y * job.line_stride - window().height.pad_before;
+          job.lines = std::min({band, lines.end - line, window().height.output - y});
+          job.image = static_cast<const uint8_t*>(call.inputs[kData]) +
+                      line / window().height.output * job.height * job.width * channels + first;
+          job.weights = reinterpret_cast<const int8_t*>(packed_ + layout_.WeightsOffset()) + first;
+          job.target = tail_.TargetAt(call, line * job.pixels, first, alarm);
+          job.terms = task.desk.terms.data();
+          job.column = 0;
+          for (int64_t done = 0; done < block.size(); done += loops_.lanes) {
+            slide(job);
+            job.image += loops_.lanes;
+            job.weights += loops_.lanes;
+            job.target.codes += loops_.lanes;
+            job.column += loops_.lanes;
+            if (job.column == loops_.panel_width)
+              std::tie(job.terms, job.column) = std::pair(job.terms + 1, 0);
+          }
+        }
+      }
+      if (alarm) RaiseFaultFlags(FE_OVERFLOW);
+    });
   }
 
   void FindTaps(const Task& task, Range pixels) const {
@@ -426,6 +492,7 @@ class IntegerProduct final : public Kernel {
   const std::byte* packed_;
   Dot dot_;
   IntegerTail tail_;
+  bool is_pointwise_;
   bool reads_in_place_;
   std::vector<int64_t> tap_offsets_;  // Of a depthwise window that meets no padding.
 };

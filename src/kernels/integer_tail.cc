@@ -12,6 +12,8 @@ namespace {
 // As in QuantizeLinear's rule.
 constexpr int kMostCodesOfACollapse = 3;
 
+constexpr float kNever = std::numeric_limits<float>::infinity();
+
 int32_t LowestCode(const Coding& coding) { return coding.is_signed ? -128 : 0; }
 
 template <typename T>
@@ -29,18 +31,38 @@ bool IsVaried(const T* values, int64_t rows, int64_t columns, int64_t stride) {
   return false;
 }
 
-// Encoding clamps at zero anyway if that is the lowest code.
-Epilogue WithoutIdleRelu(const CodedEpilogue& epilogue) {
-  Epilogue floats = epilogue.floats;
-  const auto& coding = epilogue.encoded;
-  if (!coding || coding->zero != LowestCode(*coding) || floats.instructions.empty()) return floats;
-  const Instruction& last = floats.instructions.back();
+// The bounds of a last Relu or Clip, if the encoding, which clamps anyway, can take its place.
+std::optional<std::pair<float, float>> AbsorbedBounds(const CodedEpilogue& epilogue) {
+  const std::vector<Instruction>& instructions = epilogue.floats.instructions;
+  if (!epilogue.encoded || instructions.empty()) return std::nullopt;
+  const Instruction& last = instructions.back();
   const Source& source = last.operands[0];
-  const auto before = static_cast<int>(floats.instructions.size()) - 2;
+  const auto before = static_cast<int>(instructions.size()) - 2;
   const bool follows = before < 0 ? source.kind == Source::Kind::kHead && source.index == 0
                                   : source.kind == Source::Kind::kInstruction && source.index == before;
-  if (last.opcode == Opcode::kRelu && follows) floats.instructions.pop_back();
+  if (!follows || (last.opcode != Opcode::kRelu && last.opcode != Opcode::kClip)) return std::nullopt;
+  const auto [low, high] =
+      last.opcode == Opcode::kRelu ? std::pair(0.0F, kNever) : std::pair(last.alpha, last.beta);
+  if (!std::islessequal(low, 0) || !std::isgreaterequal(high, 0))
+    return std::nullopt;  // Every coding has zero.
+  return std::pair(low, high);
+}
+
+Epilogue FloatsOf(const CodedEpilogue& epilogue) {
+  Epilogue floats = epilogue.floats;
+  if (AbsorbedBounds(epilogue)) floats.instructions.pop_back();
   return floats;
+}
+
+std::optional<Encoding> LastEncoding(const CodedEpilogue& epilogue) {
+  if (!epilogue.encoded) return std::nullopt;
+  Encoding encoding = EncodingOf(*epilogue.encoded);
+  const auto [low, high] = AbsorbedBounds(epilogue).value_or(std::pair(-kNever, kNever));
+  encoding.lowest = std::max(encoding.lowest, low);
+  encoding.highest = std::min(encoding.highest, high);
+  if (low >= encoding.alarm_below) encoding.alarm_below = -kNever;
+  if (high <= encoding.alarm_above) encoding.alarm_above = kNever;
+  return encoding;
 }
 
 Program::Layout LayoutOf(const CodedEpilogue& epilogue, const Extents& shape, bool has_product) {
@@ -55,13 +77,13 @@ std::optional<Encoding> EncodingIfAny(const std::optional<Coding>& coding) {
 
 std::optional<CodeSum> AsCodeSum(const CodedEpilogue& epilogue) {
   if (!epilogue.product_rounding || !epilogue.encoded || epilogue.decoded.size() != 1) return std::nullopt;
-  const std::vector<Instruction> instructions = WithoutIdleRelu(epilogue).instructions;
+  const std::vector<Instruction> instructions = FloatsOf(epilogue).instructions;
   if (instructions.size() != 1 || instructions[0].opcode != Opcode::kAdd) return std::nullopt;
   const auto& [a, b] = instructions[0].operands;
   if (a.kind != Source::Kind::kHead || b.kind != a.kind || a.index == b.index) return std::nullopt;
   const Coding& addend = epilogue.decoded[0];
   return CodeSum{EncodingOf(*epilogue.product_rounding), addend.scale, addend.zero, FlipOf(addend.is_signed),
-                 EncodingOf(*epilogue.encoded)};
+                 *LastEncoding(epilogue)};
 }
 
 }  // namespace
@@ -91,7 +113,6 @@ Encoding EncodingOf(const Coding& coding) {
   // Quantisers drop a Relu or a Relu6 whose bounds are the ends of the range.
   const bool is_relu = lowest == 0;
   const bool is_relu6 = is_relu && std::abs(highest * coding.scale - 6) < coding.scale;
-  constexpr float kNever = std::numeric_limits<float>::infinity();
   return {.scale = coding.scale,
           .reciprocal = 1 / coding.scale,
           .zero = coding.zero,
@@ -115,9 +136,11 @@ IntegerTail::IntegerTail(Isa isa, const CodedEpilogue& epilogue, const Extents& 
       has_product_(has_product),
       product_rounding_(EncodingIfAny(epilogue.product_rounding)),
       decoded_(epilogue.decoded),
-      encoded_(EncodingIfAny(epilogue.encoded)),
+      encoded_(LastEncoding(epilogue)),
       only_encodes_(!has_product && decoded_.empty() && epilogue.floats.instructions.empty()),
-      program_(float_loops_, WithoutIdleRelu(epilogue), shape, LayoutOf(epilogue, shape, has_product)),
+      is_direct_(has_product && encoded_ && !product_rounding_ && decoded_.empty() &&
+                 FloatsOf(epilogue).instructions.empty()),
+      program_(float_loops_, FloatsOf(epilogue), shape, LayoutOf(epilogue, shape, has_product)),
       sum_(AsCodeSum(epilogue)) {
   Expect(decoded_.size() <= kMaxDecodedInputs, "an epilogue decodes too many inputs");
 }
@@ -167,6 +190,11 @@ void IntegerTail::ApplySum(const CodeSum& sum, const Call& call, const Block& bl
   if (notes.product_is_varied) return;
   loops_.round_to_codes(sum.product, block, product);
   if (IsVaried(product, block.rows, block.columns, block.float_stride)) notes.product_is_varied = true;
+}
+
+CodeTarget IntegerTail::TargetAt(const Call& call, int64_t row, int64_t column, bool& alarm) const {
+  return {&encoded_.value(), static_cast<uint8_t*>(call.outputs[0]) + row * columns() + column, columns(),
+          &alarm};
 }
 
 void IntegerTail::Prefetch(const Call& call, Range rows, int64_t column) const {

@@ -42,6 +42,10 @@ class IntegerTail {
   void Apply(const Call& call, Range rows, Range columns, int64_t stride, std::byte* scratch,
              Notes& notes) const;
 
+  // Whether it only encodes the product, which a loop can then do itself, in place of Apply.
+  bool is_direct() const { return is_direct_; }
+  CodeTarget TargetAt(const Call& call, int64_t row, int64_t column, bool& alarm) const;
+
   // Asks for the codes that Apply will read and write for these rows, from that column on.
   void Prefetch(const Call& call, Range rows, int64_t column) const;
 
@@ -59,6 +63,7 @@ class IntegerTail {
   std::vector<Coding> decoded_;
   std::optional<Encoding> encoded_;
   bool only_encodes_;
+  bool is_direct_;
   Program program_;
   std::optional<CodeSum> sum_;  // If the tail is no more than that.
 };

@@ -11,14 +11,8 @@
 namespace tensorsan {
 namespace {
 
-// One for each axis. A letter is its code; the axes under an ellipsis count down to -1.
-using Labels = std::vector<int>;
-
-struct Equation {
-  std::vector<Labels> operands;
-  Labels result;
-  std::map<int, Dim> sizes;
-};
+using Labels = Einsum::Labels;
+using Equation = Einsum::Equation;
 
 bool Has(const Labels& labels, int label) { return std::ranges::find(labels, label) != labels.end(); }
 
@@ -146,6 +140,8 @@ Term Contract(const Equation& equation, const Term& a, const Term& b, FunctionRe
 }
 
 }  // namespace
+
+Equation Einsum::Resolve(Types in) const { return Parse(equation, in); }
 
 TensorType Einsum::Infer(Types in) const {
   RequireElement(in[0], Accepts::kNumbers);

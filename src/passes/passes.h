@@ -69,6 +69,9 @@ void WidenFloats(Graph& graph);
 // Spells operators that have no kernel with those that have one.
 void ExpandOperators(Graph& graph);
 
+// Spells an Einsum as products of matrices, between transposes and views.
+void ExpandEinsum(Graph& graph);
+
 // Makes those channels-last that lie between transposes from and to that layout, and drops the transposes.
 void KeepLayout(Graph& graph);
 

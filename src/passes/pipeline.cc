@@ -22,6 +22,7 @@ constexpr auto kPipeline = std::to_array<Pass>({
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
     {"absorb-transposes", AbsorbTransposes, kOptional},
     {"widen-floats", WidenFloats, kRequired},
+    {"expand-einsum", ExpandEinsum, kOptional},
     {"keep-layout", KeepLayout, kOptional},
     {"fold-constants", FoldConstantsButCodes, kOptional},
     {"fold-constants", FoldConstantsForFile, kOptional, kFile},

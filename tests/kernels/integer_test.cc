@@ -84,6 +84,65 @@ TEST_P(IntegerTest, SumsAreExactWithEachInstruction) {
   }
 }
 
+// Depthwise lines and whole tiles encode in registers, and take a Clip with them.
+TEST_P(IntegerTest, ClipsAndEncodesAProductAndFlagsOnlyWhatTheCodesLose) {
+  for (int round = 0; round < 80; ++round) {
+    const bool is_depthwise = round % 2 == 0;
+    const int64_t channels = round % 8 < 6 ? 16 * Between(1, 6) : Between(2, 1100);
+    const int64_t inputs = is_depthwise ? 1 : 4 * Between(1, 5), taps = is_depthwise ? 3 : 1;
+    const auto axis = [&] {
+      const int64_t stride = is_depthwise ? Between(1, 2) : 1, before = Between(0, taps - 1),
+                    input = Between(3, 9);
+      return WindowAxis{input, (input + before + Between(0, taps / 2) - taps) / stride + 1, taps, stride, 1,
+                        before};
+    };
+    const Window window = {2, axis(), axis()};
+    const auto& [batch, height, width] = window;
+    const int64_t pixel_size = is_depthwise ? channels : inputs,
+                  count = batch * height.output * width.output * channels;
+    const IntegerProductShape shape = {.conv = {window, pixel_size, channels, is_depthwise ? channels : 1},
+                                       .output = {batch, height.output, width.output, channels},
+                                       .signed_data = Between(0, 1) == 0,
+                                       .signed_weights = Between(0, 1) == 0,
+                                       .zero_per_channel = true};
+    const Bytes x = RandomBytes(batch * height.input * width.input * pixel_size),
+                zeros = RandomBytes(channels + 1);
+    const Bytes w = RandomBytes(channels * inputs * taps * taps);
+    const float scale = 1.0F / 1024;  // With this, every step is exact.
+    const auto high = static_cast<float>(round % 3 == 0 ? 300 : 40);
+    const CodedEpilogue epilogue = {.floats = {{{.opcode = Opcode::kClip, .alpha = -20, .beta = high}}},
+                                    .encoded = Coding{0.5F, -30, true}};
+    std::vector<int8_t> expected(count);
+    bool is_lost = false;
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t channel = i % channels, pixel = i / channels, line = pixel / width.output;
+      int sum = 0;
+      for (int64_t k = 0; k < inputs * taps * taps; ++k) {
+        const int64_t down = line % height.output * height.stride + k / taps % taps - height.pad_before;
+        const int64_t across = pixel % width.output * width.stride + k % taps - width.pad_before;
+        if (down < 0 || down >= height.input || across < 0 || across >= width.input) continue;
+        const int64_t at = (line / height.output * height.input + down) * width.input + across;
+        sum += (Code(x[at * pixel_size + (is_depthwise ? channel : k)], shape.signed_data) -
+                Code(zeros.back(), shape.signed_data)) *
+               (Code(w[channel * inputs * taps * taps + k], shape.signed_weights) -
+                Code(zeros[channel], shape.signed_weights));
+      }
+      const float steps = 2 * std::clamp(static_cast<float>(sum) * scale, -20.0F, high);
+      is_lost |= steps > 157.99F;
+      expected[i] = static_cast<int8_t>(std::min(std::nearbyint(steps) - 30, 127.0F));
+    }
+    const KernelPtr kernel =
+        MakeIntegerProduct(isa(), shape, PackIntegerWeights(isa(), w.data(), shape, workers_), epilogue);
+    std::vector<int8_t> actual;
+    const int flags = FaultFlagsOf([&] {
+      actual =
+          Output<int8_t>(*kernel, {x.data(), nullptr, &scale, &zeros.back(), nullptr, zeros.data()}, count);
+    });
+    ASSERT_EQ(actual, expected) << "round " << round;
+    EXPECT_EQ(flags, is_lost ? FE_OVERFLOW : 0) << "round " << round;
+  }
+}
+
 TEST_P(IntegerTest, EncodesWhatItDecodes) {
   for (const bool is_signed : {false, true}) {
     const Coding coding = {0.037F, is_signed ? -9 : 77, is_signed};

@@ -73,7 +73,11 @@ def _transformer_block() -> Any:
 
 
 def _export(make: Callable[[], Any], path: Path) -> None:
-    make().export(str(path), verbose=False)
+    model, rng = make(), np.random.default_rng(0)
+    for weight in model.trainable_weights:
+        if len(np.unique(weight.numpy())) == 1:  # An optimiser would drop a bias of zeros.
+            weight.assign_add(rng.normal(0, 0.02, weight.shape))
+    model.export(str(path), verbose=False)
 
 
 def _convert(kind: str, path: Path) -> None:

@@ -64,6 +64,31 @@ class Limiter {
   Vector most_;
 };
 
+// Encodes as Encode<false> does, a vector at a time.
+class Encoder {
+ public:
+  HWY_INLINE explicit Encoder(const CodeTarget& target)
+      : target_(target),
+        limiter_(*target.encoding),
+        reciprocal_(Splat(target.encoding->reciprocal)),
+        zero_(hn::Set(kIntegers, target.encoding->zero)) {}
+
+  HWY_INLINE void Store(Vector x, uint8_t* to) {
+    const Vector shifted = hn::MulAdd(limiter_.Clamp(x), reciprocal_, Splat(kRounder));
+    StoreCodes(hn::BitCast(kIntegers, shifted) + zero_, to, kLanes);
+  }
+
+  HWY_INLINE void Finish() const {
+    if (limiter_.Passed(*target_.encoding)) *target_.alarm = true;
+  }
+
+ private:
+  const CodeTarget& target_;
+  Limiter limiter_;
+  Vector reciprocal_;
+  Integers zero_;
+};
+
 // Calls `step(float offset, code offset, count)` for each vector of a block. Whole vectors get a loop of
 // their own, without the tests for a partial one.
 template <typename Step>
@@ -188,6 +213,15 @@ inline int32_t SumCodes(const uint8_t* codes, int64_t count) {
   auto sum = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kSums, sums)));
   for (; i < count; ++i) sum += codes[i];
   return sum;
+}
+
+inline void FlipCodes(const uint8_t* codes, int64_t count, int32_t flip, uint8_t* flipped) {
+  constexpr int64_t kStep = hn::MaxLanes(kBytes);
+  const auto flips = hn::Set(kBytes, static_cast<uint8_t>(flip));
+  int64_t i = 0;
+  for (; i + kStep <= count; i += kStep)
+    hn::StoreU(hn::LoadU(kBytes, codes + i) ^ flips, kBytes, flipped + i);
+  for (; i < count; ++i) flipped[i] = codes[i] ^ flip;
 }
 
 inline void RaiseCodes(const uint8_t* codes, int64_t count, int32_t flip, uint8_t* highest) {

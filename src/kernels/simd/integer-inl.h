@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/simd/code-inl.h"
+#include "kernels/simd/code_lines-inl.h"
 
 // Products of 8-bit codes, and the table of all the loops on codes.
 HWY_BEFORE_NAMESPACE();
@@ -123,6 +124,16 @@ void MultiplyTile(const IntegerTile& tile) {
       sums[i] -=
           hn::Set(kIntegers, tile.row_sums[i / kVectors]) * LoadIntegers(&terms.zeros[i % kVectors * kLanes]);
   }
+  if (uint8_t* const codes = tile.target.codes) {
+    Encoder encoder(tile.target);
+    const int64_t code_stride = tile.target.stride;
+    TENSORSAN_UNROLL
+    for (int i = 0; i < kRows * kVectors; ++i) {
+      const int64_t column = i % kVectors * kLanes;
+      encoder.Store(Scaled(sums[i], terms, column, false), codes + i / kVectors * code_stride + column);
+    }
+    return encoder.Finish();
+  }
   float* const c = tile.c;
   const int64_t c_stride = tile.c_stride;
   const bool gives_sums = tile.gives_sums;
@@ -193,6 +204,9 @@ inline constexpr IntegerLoops kIntegerLoops = {
     .tile_rows = {kIntegerRows, 2, 1},
     .tiles = {kIntegerTiles<Dot::kVnni>, kIntegerTiles<Dot::kPairs>, kIntegerTiles<Dot::kHalves>},
     .depthwise = SlideCodes,
+    .depthwise_lines = {{{SlideLines<false, 1>, SlideLines<false, 2>},
+                         {SlideLines<true, 1>, SlideLines<true, 2>}}},
+    .flip_codes = FlipCodes,
     .sum_codes = SumCodes,
     .encode = Encode<true>,
     .encode_quickly = Encode<false>,
