@@ -59,7 +59,8 @@ struct IntegerTile {
   int64_t c_stride;
   const std::byte* prefetch;
   int64_t prefetch_step;  // In bytes, for each quad.
-  CodeTarget target;      // If it has codes, it takes the place of `c`, and no lane may be spare.
+  CodeTarget target;      // If it has codes, it takes the place of `c`.
+  int64_t last_columns;   // How many lanes of the last vector it takes.
 };
 
 // Some pixels of a depthwise convolution, over one panel of channels.

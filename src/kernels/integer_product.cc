@@ -13,6 +13,7 @@ namespace {
 constexpr int64_t kBlockPanels = 16;
 constexpr int64_t kBlockBytes = 192 << 10;  // Of weights. They stay in L2, and stream past a few rows.
 constexpr int64_t kRowBytes = 384 << 10;
+constexpr int64_t kFewRowBytes = 4 << 10;
 constexpr int64_t kMostBlockRows = 1536;
 constexpr int64_t kTailRows = 12;  // A multiple of each tile's height.
 
@@ -232,6 +233,9 @@ class IntegerProduct final : public Kernel {
         terms->scales[i] *= data_scale;
         any_zero |= zero;
       }
+      // Spare lanes then hold zeros, which raise no alarm.
+      std::fill(terms->scales.begin() + count, terms->scales.end(), 0);
+      std::fill(terms->biases.begin() + count, terms->biases.end(), 0);
     }
     return any_zero != 0;
   }
@@ -288,9 +292,9 @@ class IntegerProduct final : public Kernel {
         std::clamp<int64_t>(kBlockBytes / panel_bytes, 1, kBlockPanels) * loops_.panel_width;
     // If one block has all the weights, few rows at a time lose nothing, and stay in L1.
     const bool is_one_block = columns.size() <= block_columns;
+    const int64_t row_bytes = is_one_block ? kFewRowBytes : kRowBytes;
     const int64_t block_rows =
-        is_one_block ? kTailRows
-                     : std::min(kMostBlockRows, kRowBytes / layout_.padded_depth / kTailRows * kTailRows);
+        std::clamp(row_bytes / layout_.padded_depth / kTailRows * kTailRows, kTailRows, kMostBlockRows);
     bool has_zeros = false;
     for (int64_t top = rows.begin; top < rows.end; top += block_rows) {
       const Range pixels = {top, std::min(top + block_rows, rows.end)};
@@ -333,6 +337,7 @@ class IntegerProduct final : public Kernel {
     const int64_t full_vectors = width / loops_.lanes;
     auto* const results = reinterpret_cast<float*>(task.desk.tail.data());
     const int64_t first_channel = task.group * layout_.columns;
+    const bool is_direct = tail_.is_direct();
     bool alarm = false;
     for (int64_t top = 0; top < pixels.size(); top += kTailRows) {
       const int64_t bottom = std::min(top + kTailRows, pixels.size());
@@ -345,7 +350,7 @@ class IntegerProduct final : public Kernel {
         if (dot_ == Dot::kHalves)
           tile.order =
               reinterpret_cast<const uint16_t*>(packed_ + layout_.OrderOffset(task.group, left / width));
-        const bool is_direct = tail_.is_direct() && right - left == vectors * loops_.lanes;
+        tile.last_columns = right - left - (vectors - 1) * loops_.lanes;
         tile.target = is_direct ? tail_.TargetAt(task.call, pixels.begin + top, first_channel + left, alarm)
                                 : CodeTarget();
         for (int64_t row = top, kind = 0; row < bottom; row += loops_.tile_rows[kind]) {

@@ -155,7 +155,7 @@ void IntegerTail::Apply(const Call& call, Range rows, Range columns, int64_t str
   auto* const heads = reinterpret_cast<float*>(scratch);
   const int64_t offset = rows.begin * this->columns() + columns.begin;
   const Block block = {rows.size(), columns.size(), stride, this->columns()};
-  if (sum_ && block.columns % loops_.lanes == 0) return ApplySum(*sum_, call, block, offset, heads, notes);
+  if (sum_) return ApplySum(*sum_, call, block, offset, heads, notes);
   bool alarm = false;
   if (product_rounding_) {
     alarm = loops_.round_to_codes(*product_rounding_, block, heads);

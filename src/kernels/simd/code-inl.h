@@ -34,9 +34,13 @@ HWY_INLINE void StoreCodes(Integers codes, uint8_t* to, int64_t count) {
   const auto bytes = hn::TruncateTo(kCodes, hn::BitCast(kBits, codes));
 #endif
   if (HWY_LIKELY(kLanes == 1 || count >= kLanes)) return hn::StoreU(bytes, kCodes, to);
+#if HWY_TARGET == HWY_AVX3
+  _mm_mask_storeu_epi8(to, static_cast<__mmask16>((1U << count) - 1), bytes.raw);
+#else
   uint8_t lanes[kLanes];
   hn::StoreU(bytes, kCodes, lanes);
   for (int64_t i = 0; i < count; ++i) to[i] = lanes[i];
+#endif
 }
 
 // Clamps values to the range of the codes, and remembers whether one was far outside.
@@ -73,9 +77,9 @@ class Encoder {
         reciprocal_(Splat(target.encoding->reciprocal)),
         zero_(hn::Set(kIntegers, target.encoding->zero)) {}
 
-  HWY_INLINE void Store(Vector x, uint8_t* to) {
+  HWY_INLINE void Store(Vector x, uint8_t* to, int64_t count = kLanes) {
     const Vector shifted = hn::MulAdd(limiter_.Clamp(x), reciprocal_, Splat(kRounder));
-    StoreCodes(hn::BitCast(kIntegers, shifted) + zero_, to, kLanes);
+    StoreCodes(hn::BitCast(kIntegers, shifted) + zero_, to, count);
   }
 
   HWY_INLINE void Finish() const {
@@ -163,7 +167,7 @@ inline void Decode(float scale, int32_t zero, int32_t flip, const Block& block, 
   });
 }
 
-// `block` has whole vectors.
+// The spare lanes of `x` hold zeros.
 inline bool EncodeSum(const CodeSum& sum, const Block& block, const float* x, const uint8_t* addend,
                       uint8_t* codes) {
   Limiter product_limiter(sum.product);
@@ -174,14 +178,15 @@ inline bool EncodeSum(const CodeSum& sum, const Block& block, const float* x, co
   const Vector addend_scale = Splat(sum.addend_scale);
   const Vector reciprocal = Splat(sum.result.reciprocal);
   const Integers zero = hn::Set(kIntegers, sum.result.zero);
-  ForEachVector(block, [&](int64_t from, int64_t to, int64_t) TENSORSAN_STEP {
+  ForEachVector(block, [&](int64_t from, int64_t to, int64_t count) TENSORSAN_STEP {
     const Vector steps =
         hn::MulAdd(product_limiter.Clamp(Load(x + from)), product_reciprocal, Splat(kRounder)) -
         Splat(kRounder);
-    const Vector value =
-        hn::MulAdd(steps, product_scale, decoder.Steps(LoadCodes(addend + to, kLanes)) * addend_scale);
+    Vector value =
+        hn::MulAdd(steps, product_scale, decoder.Steps(LoadCodes(addend + to, count)) * addend_scale);
+    if (count < kLanes) value = hn::IfThenElseZero(hn::FirstN(kFloats, count), value);
     StoreCodes(hn::BitCast(kIntegers, hn::MulAdd(limiter.Clamp(value), reciprocal, Splat(kRounder))) + zero,
-               codes + to, kLanes);
+               codes + to, count);
   });
   return product_limiter.Passed(sum.product) || limiter.Passed(sum.result);
 }

@@ -126,11 +126,13 @@ void MultiplyTile(const IntegerTile& tile) {
   }
   if (uint8_t* const codes = tile.target.codes) {
     Encoder encoder(tile.target);
+    const int64_t last_columns = tile.last_columns;
     const int64_t code_stride = tile.target.stride;
     TENSORSAN_UNROLL
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int64_t column = i % kVectors * kLanes;
-      encoder.Store(Scaled(sums[i], terms, column, false), codes + i / kVectors * code_stride + column);
+      encoder.Store(Scaled(sums[i], terms, column, false), codes + i / kVectors * code_stride + column,
+                    i % kVectors == kVectors - 1 ? last_columns : kLanes);
     }
     return encoder.Finish();
   }
