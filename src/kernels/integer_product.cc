@@ -48,6 +48,16 @@ class Cursor {
     return (image_ * window_.height.input + y) * window_.width.input + x;
   }
 
+  // How many pixels of the line, from this one on, have windows that end within the input.
+  int64_t WholeAhead() const {
+    const WindowAxis& width = window_.width;
+    const int64_t room = width.input - 1 - x() - (width.kernel - 1) * width.dilation;
+    return std::min(room / width.stride + 1, width.output - column_);
+  }
+
+  // Within the line.
+  void Skip(int64_t pixels) { column_ += pixels; }
+
   void Advance() {
     if (++column_ < window_.width.output) return;
     column_ = 0;
@@ -69,18 +79,18 @@ bool IsPointwise(const WindowAxis& axis) {
   return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.output == axis.input;
 }
 
-// Runs that are `stride` apart become neighbours. Short ones, as of a first layer's colours, are not worth a
-// call.
-void JoinRuns(const uint8_t* from, int64_t stride, int64_t runs, int64_t length, uint8_t* to) {
+// Short runs, as of a first layer's colours, are not worth a call.
+void CopyRuns(const uint8_t* from, int64_t stride, int64_t runs, int64_t length, uint8_t* to,
+              int64_t to_stride) {
   const auto in_two = [&]<size_t kSize>() {
-    for (int64_t run = 0; run < runs; ++run, from += stride, to += length) {
+    for (int64_t run = 0; run < runs; ++run, from += stride, to += to_stride) {
       std::memcpy(to, from, kSize);
       std::memcpy(to + length - kSize, from + length - kSize, kSize);
     }
   };
   if (length >= 16 && length <= 32) return in_two.operator()<16>();
   if (length >= 8 && length < 16) return in_two.operator()<8>();
-  for (int64_t run = 0; run < runs; ++run) std::memcpy(to + run * length, from + run * stride, length);
+  for (int64_t run = 0; run < runs; ++run) std::memcpy(to + run * to_stride, from + run * stride, length);
 }
 
 bool IsWhollyInside(int64_t first, const WindowAxis& axis) {
@@ -262,9 +272,18 @@ class IntegerProduct final : public Kernel {
       uint8_t* to = &task.desk.rows[row * stride];
       const int64_t left = cursor.x();
       const bool is_whole = is_contiguous && IsWhollyInside(left, width);
-      for (int64_t i = 0; i < spare; ++i) to[layout_.depth + i] = 0;
-      if (is_whole && IsWhollyInside(cursor.y(), height)) {
-        JoinRuns(data + cursor.PixelAt(cursor.y(), left) * channels, line_stride, height.kernel, run, to);
+      constexpr std::array<uint8_t, kQuad> kSpare{};
+      const bool is_interior = is_whole && IsWhollyInside(cursor.y(), height);
+      const int64_t count = is_interior ? std::min(cursor.WholeAhead(), pixels.size() - row) : 1;
+      for (int64_t i = 1; spare > 0 && i <= count; ++i)
+        std::memcpy(to + i * stride - kQuad, kSpare.data(), kQuad);
+      if (is_interior) {
+        const uint8_t* from = data + cursor.PixelAt(cursor.y(), left) * channels;
+        for (int64_t down = 0; down < height.kernel; ++down)
+          CopyRuns(from + down * line_stride, count > 1 ? width.stride * channels : 0, count, run,
+                   to + down * run, stride);
+        row += count - 1;
+        cursor.Skip(count - 1);
         continue;
       }
       for (int64_t down = 0, y = cursor.y(); down < height.kernel; ++down, y += height.dilation, to += run) {

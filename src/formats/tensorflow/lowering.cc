@@ -20,6 +20,13 @@ Origin OriginOf(const Frame& frame, const Step& step) {
   return origin;
 }
 
+// One operator of the file may be several steps, and each may be lowered several times.
+OriginPtr Shared(Context& context, Origin origin) {
+  OriginPtr& shared = context.origins[Format("{}\n{}\n{}", origin.name, origin.op, origin.source)];
+  if (shared == nullptr) shared = std::make_shared<Origin>(std::move(origin));
+  return shared;
+}
+
 bool IsRanked(const Value* value) { return value == nullptr || value->type.shape; }
 
 bool IsSmall(const Value* value) {
@@ -62,7 +69,7 @@ void LearnElement(Node& node) {
 }  // namespace
 
 Lowering::Lowering(Context& context, const Frame& frame, const Step& step, Items inputs)
-    : StepBuilder(frame.region.graph(), {std::make_shared<Origin>(OriginOf(frame, step))}),
+    : StepBuilder(frame.region.graph(), {Shared(context, OriginOf(frame, step))}),
       Composer(static_cast<StepBuilder&>(*this)),
       context_(context),
       frame_(frame),

@@ -35,6 +35,7 @@ struct Context {
   Resources& resources;
   std::vector<Access> accesses;  // In the order of import.
   int64_t streams = 0;           // Of random numbers.
+  std::unordered_map<std::string, OriginPtr> origins;
 };
 
 // A builder whose nodes can be looked over afterwards.
