@@ -1,82 +1,184 @@
-"""Small models of each family of vision networks, with seeded weights, against ONNX Runtime."""
+"""Each family of torchvision's classifiers, and DETR, with seeded weights, against ONNX Runtime."""
 
 import warnings
 
 import numpy as np
-import onnx
 import pytest
-from domain_cases import by_onnxruntime
+
+from tools.outputs import relative_error
+from tools.peers import onnxruntime_session
+from tools.zoo.inputs import photos
 
 pytestmark = pytest.mark.heavy
 
-SIDE = 128
-STAGES = {"hidden_sizes": [16, 32, 32, 64], "depths": [1, 1, 1, 1]}
-WINDOWS = {"image_size": SIDE, "embed_dim": 16, "depths": [2, 2], "num_heads": [2, 2], "window_size": 4}
+SIDE = 64
+BARE = {"aux_logits": False, "init_weights": False, "transform_input": True}
+# The smallest member of each family, with its options and the side of its images.
 CLASSIFIERS = {
-    "convnext": STAGES,
-    "efficientnet": {"width_coefficient": 0.25, "depth_coefficient": 0.3, "hidden_dim": 320},
-    "mobilenet_v2": {"depth_multiplier": 0.35},
-    "regnet": STAGES | {"embedding_size": 16, "groups_width": 8},
-    "swin": WINDOWS,
-    "swinv2": WINDOWS,
+    "alexnet": ({}, 224),  # Its adaptive pool can only be exported where it changes nothing.
+    "convnext_tiny": ({}, SIDE),
+    "densenet121": ({}, SIDE),
+    "efficientnet_b0": ({}, SIDE),
+    "efficientnet_v2_s": ({}, SIDE),
+    "googlenet": (BARE, SIDE),
+    "inception_v3": (BARE, 107),
+    "maxvit_t": ({}, 224),
+    "mnasnet0_5": ({}, SIDE),
+    "mobilenet_v2": ({}, SIDE),
+    "mobilenet_v3_small": ({}, SIDE),
+    "regnet_x_400mf": ({}, SIDE),
+    "regnet_y_400mf": ({}, SIDE),
+    "resnet18": ({}, SIDE),
+    "resnext50_32x4d": ({}, SIDE),
+    "shufflenet_v2_x0_5": ({}, SIDE),
+    "squeezenet1_1": ({}, SIDE),
+    "swin_t": ({}, SIDE),
+    "swin_v2_t": ({}, SIDE),
+    "vgg11": ({}, 224),  # As for AlexNet.
+    "vit_b_16": ({"image_size": SIDE}, SIDE),
+    "wide_resnet50_2": ({}, SIDE),
 }
 DETECTORS = {"detr": ["stage4"], "deformable_detr": ["stage2", "stage3", "stage4"]}  # And the maps they read.
 
 
-def seeded(family):
+def images(count, height, width, seed=0):
+    """Noise in a tint and a contrast for each image, which a global pool does not average away."""
+    random = np.random.default_rng(seed)
+    tints, contrasts = random.normal(size=(count, 3, 1, 1)), random.uniform(0.5, 1.5, (count, 1, 1, 1))
+    return np.float32(random.normal(tints, contrasts, (count, 3, height, width)))
+
+
+def randomize(network):
+    """The usual initial values hide whole branches: some scales are 1e-6, and some heads are zero."""
     import torch
-    import transformers
 
     torch.manual_seed(0)
-    if family in CLASSIFIERS:
-        config = transformers.AutoConfig.for_model(family, **CLASSIFIERS[family])
-        network = transformers.AutoModelForImageClassification.from_config(config)
-    else:
-        sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 64}
-        options = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-        backbone = transformers.ResNetConfig(embedding_size=16, out_features=DETECTORS[family], **STAGES)
-        config = transformers.AutoConfig.for_model(
-            family, backbone_config=backbone, d_model=32, num_queries=10, **options
-        )
-        network = transformers.AutoModelForObjectDetection.from_config(config)
-    with torch.no_grad():  # The usual initial values hide whole branches.
+    with torch.no_grad():
         for name, values in network.named_parameters():
-            if values.ndim > 1:
+            if name.endswith("layer_scale"):
+                values.normal_(0, 0.5)
+            elif values.ndim > 1:
                 values.normal_(0, values[0].numel() ** -0.5)
             else:
                 values.normal_(0 if name.endswith("bias") else 1, 0.1)
-    return network
+    return network.eval()
 
 
-@pytest.mark.parametrize("family", [*CLASSIFIERS, *DETECTORS])
-def test_it_matches_onnx_runtime_and_is_clean(tensorsan, tmp_path, family):
+def calibrate(network, x):
+    """Gives batch norms the statistics of `x`, without which a deep network forgets its input."""
+    import torch
+
+    norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1
+        norm.train()
+    if norms:
+        with torch.no_grad():
+            network(torch.from_numpy(x))
+    return network.eval()
+
+
+def exported(network, folder, example, outputs, axes):
     import torch
 
     from tools.torch_export import export
 
-    names = ["logits", "pred_boxes"] if family in DETECTORS else ["logits"]
+    path = folder / "model.onnx"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        export(network, path, {"x": torch.from_numpy(example)}, outputs, {"x": axes}, dynamo=False)
+    return path
+
+
+def assert_matches_and_is_clean(tensorsan, path, x):
+    actual = tensorsan.run(path, {"x": x})
+    results = onnxruntime_session(path, quick=True).run(list(actual), {"x": x})
+    for name, expected in zip(actual, results, strict=True):
+        print("ERR", name, relative_error(actual[name], expected), relative_error(expected[0], expected[1]))
+        assert relative_error(expected[0], expected[1]) > 0.01, f"{name} hardly depends on the image"
+        assert relative_error(actual[name], expected) < 1e-4, name
+    report = tensorsan.check(path, {"x": x})
+    assert not report.errors, report.text
+    path.unlink()  # Together they take 2 GB.
+
+
+def test_no_module_of_classifiers_is_left_out():
+    from torchvision import models
+
+    def modules(names):
+        return {models.get_model_builder(name).__module__ for name in names}
+
+    assert modules(CLASSIFIERS) == modules(models.list_models(models))
+
+
+@pytest.mark.parametrize("name", CLASSIFIERS)
+def test_a_classifier(tensorsan, tmp_path, name):
+    from torchvision import models
+
+    options, side = CLASSIFIERS[name]
+    network = calibrate(randomize(models.get_model(name, **options)), images(8, side, side, seed=1))
+    path = exported(network, tmp_path, images(2, side, side), ["logits"], {0: "batch"})
+    assert_matches_and_is_clean(tensorsan, path, images(3, side, side))
+
+
+def with_heads(detector):
+    import torch
 
     class Heads(torch.nn.Module):
         def __init__(self):
             super().__init__()
-            self.network = seeded(family)
+            self.detector = detector
 
         def forward(self, x):
-            outputs = self.network(pixel_values=x)
-            return tuple(outputs[name] for name in names)
+            outputs = self.detector(pixel_values=x)
+            return outputs.logits, outputs.pred_boxes
 
-    path = tmp_path / "model.onnx"
-    axes, size = (
-        ({0: "batch", 2: "height", 3: "width"}, (96, 80))
-        if family == "detr"
-        else ({0: "batch"}, (SIDE, SIDE))
+    return Heads()
+
+
+@pytest.mark.parametrize("family", DETECTORS)
+def test_a_small_detector(tensorsan, tmp_path, family):
+    import transformers
+
+    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 64}
+    options = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
+    backbone = transformers.ResNetConfig(
+        embedding_size=16, hidden_sizes=[16, 32, 32, 64], depths=[1, 1, 1, 1], out_features=DETECTORS[family]
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        export(Heads(), path, {"x": torch.zeros(2, 3, SIDE, SIDE)}, names, {"x": axes}, dynamo=False)
-    feeds = {"x": np.random.default_rng(0).normal(size=(3, 3, *size)).astype(np.float32)}
-    actual = tensorsan.run(path, feeds)
-    for name, expected in by_onnxruntime(onnx.load(path), feeds).items():
-        assert np.abs(actual[name] - expected).max() < 1e-4 * np.abs(expected).max(), name
-    report = tensorsan.check(path, feeds)
-    assert not report.errors, report.text
+    config = transformers.AutoConfig.for_model(
+        family, backbone_config=backbone, d_model=32, num_queries=10, **options
+    )
+    network = with_heads(randomize(transformers.AutoModelForObjectDetection.from_config(config)))
+    axes, size = (
+        ({0: "batch", 2: "height", 3: "width"}, (96, 80)) if family == "detr" else ({0: "batch"}, (128, 128))
+    )
+    path = exported(network, tmp_path, images(2, 128, 128), ["logits", "pred_boxes"], axes)
+    assert_matches_and_is_clean(tensorsan, path, images(3, *size))
+
+
+def published_detr():
+    """Its backbone is stored in the names of timm, and is loaded into transformers' own ResNet-50."""
+    import transformers
+
+    repository = "facebook/detr-resnet-50"
+    stored = transformers.DetrConfig.get_config_dict(repository)[0]
+    config = transformers.DetrConfig(
+        backbone_config=transformers.ResNetConfig(out_features=["stage4"]), num_labels=len(stored["id2label"])
+    )
+    names = {r"model\.conv1": "model.embedder.embedder.convolution", r"model\.bn1": "model.embedder.embedder.normalization"}
+    for stage in range(4):
+        old, new = rf"layer{stage + 1}\.(\d)\.", rf"encoder.stages.{stage}.layers.\1."
+        for index, (short, long) in enumerate([("conv", "convolution"), ("bn", "normalization")]):
+            names[rf"{old}downsample\.{index}"] = f"{new}shortcut.{long}"
+            names |= {f"{old}{short}{i + 1}": f"{new}layer.{i}.{long}" for i in range(3)}
+    network, loading = transformers.DetrForObjectDetection.from_pretrained(
+        repository, config=config, key_mapping=names, output_loading_info=True
+    )
+    assert not loading["missing_keys"]
+    return network
+
+
+def test_the_published_detr(tensorsan, tmp_path):
+    axes = {0: "batch", 2: "height", 3: "width"}
+    path = exported(with_heads(published_detr()), tmp_path, images(2, 128, 128), ["logits", "pred_boxes"], axes)
+    assert_matches_and_is_clean(tensorsan, path, photos(np.random.default_rng(0), 2, 224, 288)["pixel_values"])
