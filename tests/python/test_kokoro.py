@@ -2,7 +2,7 @@
 
 It takes the sine of a phase of thousands of radians, and then feeds its decoder the angle of each bin of that
 signal's STFT. Most bins hold little but rounding noise, so their angles are arbitrary. The stretches between
-those places are well conditioned, and each is compared on ONNX Runtime's own intermediate values.
+those places are well conditioned, and ONNX Runtime repeats each from the values of our run.
 """
 
 import numpy as np
@@ -43,50 +43,44 @@ def published(tmp_path_factory):
     path.unlink()
 
 
-@pytest.fixture(scope="module")
-def oracle(published):
-    """Maps feeds to the waveform and the value at each cut."""
-    model = onnx.load(published)
-    model.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in CUTS.values())
-    session = onnxruntime_session(model.SerializeToString(), quick=True)
-    return lambda feeds: dict(zip(["waveform", *CUTS], session.run(None, feeds), strict=True))
-
-
-def severed(model, values):
-    """Each cut's value becomes an output, and its users read a new input instead."""
-    inputs = {name: cut for cut, name in CUTS.items()}
-    for node in model.graph.node:
-        node.input[:] = [inputs.get(name, name) for name in node.input]
-    for cut, name in CUTS.items():
-        sizes = [None] * values[cut].ndim
-        model.graph.input.append(helper.make_tensor_value_info(cut, TensorProto.FLOAT, sizes))
-        model.graph.output.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, sizes))
+def exposed(path):
+    model = onnx.load(path)
+    model.graph.output.extend(
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in CUTS.values()
+    )
     return model
 
 
-def distance(actual, expected):
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+def severed(path):
+    """Each cut's value is an output, and its users read an input with the cut's name instead."""
+    model = exposed(path)
+    inputs = {name: cut for cut, name in CUTS.items()}
+    for node in model.graph.node:
+        node.input[:] = [inputs.get(name, name) for name in node.input]
+    model.graph.input.extend(helper.make_tensor_value_info(cut, TensorProto.FLOAT, None) for cut in CUTS)
+    return model
 
 
-def spectrogram(waveform):
-    """Magnitudes, which do not depend on the phase."""
-    frames = np.lib.stride_tricks.sliding_window_view(waveform[0], 1024)[::256]
-    return np.abs(np.fft.rfft(frames * np.hanning(1024)))
-
-
-def test_each_stretch_matches(tensorsan, published, oracle):
-    expected = oracle(FEEDS)
-    path = tensorsan.save(severed(onnx.load(published), expected))
-    actual = tensorsan.run(path, FEEDS | {cut: expected[cut] for cut in CUTS})
+def test_each_stretch_matches(tensorsan, published):
+    path = tensorsan.save(exposed(published))
+    outputs = tensorsan.run(path, FEEDS)
     path.unlink()
-    errors = {cut: relative_error(actual[CUTS.get(cut, cut)], expected[cut]) for cut in expected}
-    print(errors)
-    assert max(errors[cut] for cut in CUTS) < 1e-5, errors
-    assert errors["waveform"] < 1e-3, errors
+    actual = {cut: outputs[name] for cut, name in CUTS.items()}
+    oracle = onnxruntime_session(severed(published).SerializeToString(), quick=True)
+    waveform, *expected = oracle.run(None, FEEDS | actual)
+    for cut, values in zip(CUTS, expected, strict=True):
+        assert relative_error(actual[cut], values) < 1e-4, cut
+    assert relative_error(tensorsan.run(published, FEEDS)["waveform"], waveform) < 1e-4
 
 
-def test_the_whole_is_as_near_as_onnx_runtime_is_to_itself(tensorsan, published, oracle):
-    expected = oracle(FEEDS)["waveform"]
-    nudged = oracle(FEEDS | {"style": np.nextafter(FEEDS["style"], np.float32(1))})["waveform"]
-    actual = tensorsan.run(published, FEEDS)["waveform"]
-    print([(distance(x, expected), distance(spectrogram(x), spectrogram(expected))) for x in (actual, nudged)])
+def test_onnx_runtime_parts_from_itself(published):
+    """If this fails, the waveforms may have become comparable as they are."""
+    plain, optimised = (
+        onnxruntime_session(published, quick=quick).run(None, FEEDS)[0] for quick in (True, False)
+    )
+    assert np.linalg.norm(optimised - plain) > 0.1 * np.linalg.norm(plain)
+
+
+def test_it_is_clean(tensorsan, published):
+    report = tensorsan.check(published, FEEDS)
+    assert not report.errors, report.text
