@@ -7,6 +7,10 @@
 namespace tensorsan {
 namespace {
 
+// A program takes several times the memory of its node, and only microseconds to make again.
+constexpr size_t kMostLightPrograms = 2048;
+constexpr int64_t kMostLightElements = 1024;
+
 bool IsStoredWeight(const Node& node, size_t position, const Tensor& tensor) {
   const Tensor& stored = node.operand(position)->type.constant;
   return stored && stored.stored_data() == tensor.stored_data() && stored.shape() == tensor.shape();
@@ -41,21 +45,24 @@ std::vector<Tensor> ExactPlan::Run(const Node& node, const std::vector<Tensor>& 
     if (operands[i] && !IsStoredWeight(node, i, operands[i])) arguments.push_back(operands[i]);
   }
   context.alarms.Take();
-  std::vector<Tensor> results = ProgramFor(node, operands).Run(arguments, context);
+  std::vector<Tensor> results = ProgramFor(node, operands)->Run(arguments, context);
   RaiseFaultFlags(context.alarms.TakeFlags());
   return results;
 }
 
-const Program& ExactPlan::ProgramFor(const Node& node, const std::vector<Tensor>& operands) {
+std::shared_ptr<const Program> ExactPlan::ProgramFor(const Node& node, const std::vector<Tensor>& operands) {
   Signature signature;
+  bool is_light = true;
   for (size_t i = 0; i < operands.size(); ++i) {
     const bool fixed = !operands[i] || IsStoredWeight(node, i, operands[i]);
+    if (fixed && operands[i]) is_light &= operands[i].size() <= kMostLightElements;
     signature.push_back(static_cast<int64_t>(operands[i].element()));
     signature.push_back(fixed ? -1 : operands[i].rank());
   }
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<Program>& program = programs_[{&node, signature}];
-  if (program != nullptr) return *program;
+  if (light_.size() > kMostLightPrograms) light_.clear();
+  std::shared_ptr<const Program>& program = (is_light ? light_ : weighty_)[{&node, signature}];
+  if (program != nullptr) return program;
 
   auto graph = std::make_unique<Graph>();
   Builder builder(*graph, node.origins);
@@ -72,8 +79,8 @@ const Program& ExactPlan::ProgramFor(const Node& node, const std::vector<Tensor>
     }
   }
   graph->SetOutputs(builder.MakeNode(node.op(), values, node.results().size())->results());
-  program = std::make_unique<Program>(std::move(graph), isa_, Fidelity::kExact);
-  return *program;
+  program = std::make_shared<Program>(std::move(graph), isa_, Fidelity::kExact);
+  return program;
 }
 
 }  // namespace tensorsan

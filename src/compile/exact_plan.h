@@ -25,12 +25,14 @@ class ExactPlan {
  private:
   // For each operand: its element type and rank, or a mark that it is omitted or is the graph's constant.
   using Signature = std::vector<int64_t>;
+  using Programs = std::map<std::pair<const Node*, Signature>, std::shared_ptr<const Program>>;
 
-  const Program& ProgramFor(const Node& node, const std::vector<Tensor>& operands);
+  std::shared_ptr<const Program> ProgramFor(const Node& node, const std::vector<Tensor>& operands);
 
   kernels::Isa isa_;
   ForkSafeMutex mutex_;
-  std::map<std::pair<const Node*, Signature>, std::unique_ptr<Program>> programs_;
+  Programs weighty_;  // Kept, since they may have packed their weights.
+  Programs light_;    // Dropped when there are too many.
 };
 
 }  // namespace tensorsan

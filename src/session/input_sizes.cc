@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <tuple>
 
 #include "base/arithmetic.h"
 #include "formats/containers.h"
@@ -131,8 +132,9 @@ class SizeSearch {
   SizeSearch(const Model& model, Graph& graph, std::vector<OpenSize> sizes)
       : model_(model), graph_(graph), best_(std::move(sizes)), best_trace_(Trace(best_)) {}
 
-  // If nothing fits, the usual sizes are the plainest to report.
-  std::vector<OpenSize> Run() {
+  // Leaves their types in the graph. If nothing fits, the usual sizes are the plainest to report.
+  std::pair<std::vector<OpenSize>, ShapeTrace> Run() {
+    if (done()) return {best_, best_trace_};
     const std::vector<OpenSize> usual = best_;
     for (bool improved = true; improved && !done();) {
       improved = false;
@@ -140,9 +142,11 @@ class SizeSearch {
       for (size_t i = best_.size(); i-- > 0 && !done();) improved |= VaryOne(i);
       if (!improved) improved = VaryAll();
     }
-    return best_trace_.fits ? best_ : usual;
+    const std::vector<OpenSize>& chosen = best_trace_.fits ? best_ : usual;
+    return {chosen, Trace(chosen)};
   }
 
+ private:
   ShapeTrace Trace(const std::vector<OpenSize>& sizes) {
     std::vector<TensorType> types;
     for (size_t i = 0; i < model_.inputs.size(); ++i) {
@@ -163,7 +167,6 @@ class SizeSearch {
     return trace;
   }
 
- private:
   bool done() const { return best_trace_.fits || spent_ > kSearchBudget; }
 
   bool Try(const std::vector<OpenSize>& sizes) {
@@ -260,8 +263,7 @@ SizedModel ChooseInputSizes(const Model& model, const SizeSettings& settings) {
   ApplySettings(model, settings, sizes);
   SizedModel sized{model.graph->Clone()};
   SizeSearch search(model, *sized.graph, std::move(sizes));
-  sizes = search.Run();
-  sized.trace = search.Trace(sizes);
+  std::tie(sizes, sized.trace) = search.Run();
   for (const OpenSize& size : sizes) sized.sizes.emplace_back(size.names[0], size.value);
   return sized;
 }

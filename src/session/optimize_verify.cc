@@ -62,24 +62,23 @@ void Compare(const std::vector<Tensor>& expected, const Session& optimized, cons
   }
 }
 
-}  // namespace
+struct Trial {
+  Sample inputs;
+  std::vector<Tensor> expected;
+};
 
-void VerifyOptimized(Model original, Model optimized, const OptimizeOptions& options, Optimization& result) {
-  const SessionOptions plain{.threads = options.threads, .reference = true};
-  const Session before(std::move(original), plain);
-  const Session after(std::move(optimized), plain);
-  const Model& model = before.model();
-  const bool generates = options.inputs.empty();
-  const Sample first = generates ? GenerateInputs(model) : options.inputs;
+Trial FirstTrial(const Session& original, const Sample& given) {
+  const Model& model = original.model();
+  const bool generates = given.empty();
+  const Sample inputs = generates ? GenerateInputs(model) : given;
   try {
-    RequireFittingInputs(model, first);
+    RequireFittingInputs(model, inputs);
   } catch (const Error& error) {
     throw Error(error.kind(), error.message(),
                 "give inputs of the sizes that the model has, and that --dim fixes");
   }
-  std::vector<Tensor> expected;
   try {
-    expected = RunPlainly(before, first);
+    return {inputs, RunPlainly(original, inputs)};
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kInternal) throw;
     throw Error(ErrorKind::kInvalid,
@@ -87,21 +86,34 @@ void VerifyOptimized(Model original, Model optimized, const OptimizeOptions& opt
                        generates ? "generated" : "given", error.message()),
                 generates ? "give inputs that it accepts, with -i" : "`tensorsan check` explains the fault");
   }
-  Compare(expected, after, first, options.tolerance, result);
-  if (!generates || !result.mismatch.empty()) return;
-  for (const SizeSettings& sizes : OtherSizes(model)) {
-    Sample second;
+}
+
+std::vector<Trial> TrialsOf(const Session& original, const Sample& given) {
+  std::vector<Trial> trials = {FirstTrial(original, given)};
+  if (!given.empty()) return trials;
+  const auto has_same_shape = [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape(); };
+  for (const SizeSettings& sizes : OtherSizes(original.model())) {
     try {
-      second = GenerateInputs(model, sizes);
-      expected = RunPlainly(before, second);
+      const Sample inputs = GenerateInputs(original.model(), sizes);
+      if (!std::ranges::equal(trials[0].inputs, inputs, has_same_shape))
+        trials.push_back({inputs, RunPlainly(original, inputs)});
+      break;
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::kInternal) throw;
-      continue;
     }
-    const auto has_same_shape = [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape(); };
-    if (!std::ranges::equal(first, second, has_same_shape))
-      Compare(expected, after, second, options.tolerance, result);
-    return;
+  }
+  return trials;
+}
+
+}  // namespace
+
+void VerifyOptimized(Model original, Model optimized, const OptimizeOptions& options, Optimization& result) {
+  const SessionOptions plain{.threads = options.threads, .reference = true};
+  // One session at a time, since each packs all the weights.
+  const std::vector<Trial> trials = TrialsOf(Session(std::move(original), plain), options.inputs);
+  const Session after(std::move(optimized), plain);
+  for (const Trial& trial : trials) {
+    if (result.mismatch.empty()) Compare(trial.expected, after, trial.inputs, options.tolerance, result);
   }
 }
 
