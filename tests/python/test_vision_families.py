@@ -41,9 +41,9 @@ CLASSIFIERS = {
 DETECTORS = {"detr": ["stage4"], "deformable_detr": ["stage2", "stage3", "stage4"]}  # And the maps they read.
 
 
-def images(count, height, width, seed=0):
+def images(count, height, width):
     """Noise in a tint and a contrast for each image, which a global pool does not average away."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
     tints, contrasts = random.normal(size=(count, 3, 1, 1)), random.uniform(0.5, 1.5, (count, 1, 1, 1))
     return np.float32(random.normal(tints, contrasts, (count, 3, height, width)))
 
@@ -58,7 +58,8 @@ def randomize(network):
             if name.endswith("layer_scale"):
                 values.normal_(0, 0.5)
             elif values.ndim > 1:
-                values.normal_(0, values[0].numel() ** -0.5)
+                gain = 2 if values.ndim == 4 else 1  # A convolution makes up for its ReLU.
+                values.normal_(0, (gain / values[0].numel()) ** 0.5)
             else:
                 values.normal_(0 if name.endswith("bias") else 1, 0.1)
     return network.eval()
@@ -112,13 +113,16 @@ def test_no_module_of_classifiers_is_left_out():
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_classifier(tensorsan, tmp_path, name):
+def test_a_classifier(tensorsan, tmp_path, monkeypatch, name):
     from torchvision import models
 
+    # The exporter does not know PyTorch's fused attention.
+    monkeypatch.setattr("torch.backends.mha.get_fastpath_enabled", lambda: False)
     options, side = CLASSIFIERS[name]
-    network = calibrate(randomize(models.get_model(name, **options)), images(8, side, side, seed=1))
-    path = exported(network, tmp_path, images(2, side, side), ["logits"], {0: "batch"})
-    assert_matches_and_is_clean(tensorsan, path, images(3, side, side))
+    x = images(6, side, side)
+    network = calibrate(randomize(models.get_model(name, **options)), x)
+    path = exported(network, tmp_path, x[:2], ["logits"], {0: "batch"})
+    assert_matches_and_is_clean(tensorsan, path, x[:3])
 
 
 def with_heads(detector):
@@ -165,7 +169,10 @@ def published_detr():
     config = transformers.DetrConfig(
         backbone_config=transformers.ResNetConfig(out_features=["stage4"]), num_labels=len(stored["id2label"])
     )
-    names = {r"model\.conv1": "model.embedder.embedder.convolution", r"model\.bn1": "model.embedder.embedder.normalization"}
+    names = {
+        r"model\.conv1": "model.embedder.embedder.convolution",
+        r"model\.bn1": "model.embedder.embedder.normalization",
+    }
     for stage in range(4):
         old, new = rf"layer{stage + 1}\.(\d)\.", rf"encoder.stages.{stage}.layers.\1."
         for index, (short, long) in enumerate([("conv", "convolution"), ("bn", "normalization")]):
@@ -180,5 +187,9 @@ def published_detr():
 
 def test_the_published_detr(tensorsan, tmp_path):
     axes = {0: "batch", 2: "height", 3: "width"}
-    path = exported(with_heads(published_detr()), tmp_path, images(2, 128, 128), ["logits", "pred_boxes"], axes)
-    assert_matches_and_is_clean(tensorsan, path, photos(np.random.default_rng(0), 2, 224, 288)["pixel_values"])
+    path = exported(
+        with_heads(published_detr()), tmp_path, images(2, 128, 128), ["logits", "pred_boxes"], axes
+    )
+    assert_matches_and_is_clean(
+        tensorsan, path, photos(np.random.default_rng(0), 2, 224, 288)["pixel_values"]
+    )

@@ -35,15 +35,15 @@ class Result:
         )
 
 
-def warm_memory() -> None:
+def warm_memory(size: int = _WARM_BYTES) -> None:
     """Some virtual machines hand idle pages back to their host, which makes a first touch very slow.
 
     Without this, an engine's load time would depend on how much the process before it had just freed.
     """
-    with mmap.mmap(-1, _WARM_BYTES, mmap.MAP_PRIVATE) as pages:
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE) as pages:
         with contextlib.suppress(OSError):  # A kernel may lack huge pages.
             pages.madvise(mmap.MADV_HUGEPAGE)
-        pages[:: mmap.PAGESIZE] = bytes(_WARM_BYTES // mmap.PAGESIZE)
+        pages[:: mmap.PAGESIZE] = bytes(size // mmap.PAGESIZE)
 
 
 def measure(job: Job, engines: Sequence[Engine], rounds: int, runs: int | None) -> Result:

@@ -52,7 +52,8 @@ def measure_costs(command: str, models: Mapping[int, Path], rounds: int) -> dict
     """The sizes take turns. Other work only adds time, so the least counts; of memory, the most does."""
     costs: dict[int, list[Cost]] = {size: [] for size in models}
     for _, size in itertools.product(range(rounds), models):
-        warm_memory()
+        if costs[size]:
+            warm_memory(round(2 * costs[size][0].mebibytes) << 20)  # `opt` also fills the page cache.
         costs[size].append(cost_of(command, models[size]))
     return {
         size: Cost(min(cost.seconds for cost in found), max(cost.mebibytes for cost in found))
