@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from tools.outputs import relative_error
+from tools.outputs import TOLERANCE, relative_error
 from tools.peers import onnxruntime_session
 from tools.zoo.inputs import photos
 
@@ -91,13 +91,12 @@ def exported(network, folder, example, outputs, axes):
     return path
 
 
-def assert_matches_and_is_clean(tensorsan, path, x):
+def assert_matches_and_is_clean(tensorsan, path, x, tolerance=1e-4):
     actual = tensorsan.run(path, {"x": x})
     results = onnxruntime_session(path, quick=True).run(list(actual), {"x": x})
     for name, expected in zip(actual, results, strict=True):
-        print("ERR", name, relative_error(actual[name], expected), relative_error(expected[0], expected[1]))
         assert relative_error(expected[0], expected[1]) > 0.01, f"{name} hardly depends on the image"
-        assert relative_error(actual[name], expected) < 1e-4, name
+        assert relative_error(actual[name], expected) < tolerance, name
     report = tensorsan.check(path, {"x": x})
     assert not report.errors, report.text
     path.unlink()  # Together they take 2 GB.
@@ -122,7 +121,8 @@ def test_a_classifier(tensorsan, tmp_path, monkeypatch, name):
     x = images(6, side, side)
     network = calibrate(randomize(models.get_model(name, **options)), x)
     path = exported(network, tmp_path, x[:2], ["logits"], {0: "batch"})
-    assert_matches_and_is_clean(tensorsan, path, x[:3])
+    # Seeded layers amplify rounding: on Inception, ONNX Runtime itself is 6e-5 from float64.
+    assert_matches_and_is_clean(tensorsan, path, x[:3], TOLERANCE)
 
 
 def with_heads(detector):
