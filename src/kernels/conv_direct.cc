@@ -178,7 +178,10 @@ PackedWeightsPtr PackDirectConv(const Loops& loops, const void* weights, const C
   const int64_t inputs = GroupInputs(shape);
   const int64_t outputs = GroupOutputs(shape);
   const int64_t k = taps * inputs;
-  const Form form = ChooseFilterForm(loops, taps, inputs, outputs);
+  // The taps of a line are one run of inputs, if nothing lies between them.
+  const int64_t across =
+      shape.groups == 1 && shape.window.width.dilation == 1 ? shape.window.width.kernel : 1;
+  const Form form = ChooseFilterForm(loops, taps / across, inputs * across, outputs);
   const int64_t group_size = FilterSize(loops, form, k, outputs);
   const bool stays_narrow =
       form == Form::kPanels && shape.narrow != nullptr && shape.narrow->shorten != nullptr;

@@ -96,7 +96,10 @@ inline void PanelStrip(const Strip& strip) {
   }
 }
 
+inline constexpr int64_t kWholeVector = -1;
+
 HWY_INLINE Vector LoadWithZeros(const float* from, int64_t count) {
+  if (count == kWholeVector) return Load(from);
 #if TENSORSAN_AVX
   return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
 #else
@@ -126,50 +129,66 @@ HWY_INLINE Vector SumEach(Vector (&sums)[kPixels]) {
   return sums[0];
 }
 
-template <int kPixels>
+template <int kPixels, int kColumns>
 HWY_INLINE void DotTile(const Strip& strip, int64_t pixel, int64_t column) {
   const int64_t pixel_step = strip.pixel_step;
   const int64_t length = strip.length;
-  Vector sums[kPixels];
+  Vector sums[kPixels * kColumns];
   TENSORSAN_UNROLL
-  for (int p = 0; p < kPixels; ++p) sums[p] = Zeros();
+  for (Vector& sum : sums) sum = Zeros();
+  const auto add = [&](const float* input, const float* weights, int64_t count) HWY_ATTR
+      __attribute__((always_inline)) {
+        Vector w[kColumns];
+        TENSORSAN_UNROLL
+        for (int c = 0; c < kColumns; ++c) w[c] = LoadWithZeros(weights + c * strip.depth, count);
+        TENSORSAN_UNROLL
+        for (int p = 0; p < kPixels; ++p) {
+          const Vector x = LoadWithZeros(input + p * pixel_step, count);
+          TENSORSAN_UNROLL
+          for (int c = 0; c < kColumns; ++c)
+            sums[p * kColumns + c] = hn::MulAdd(x, w[c], sums[p * kColumns + c]);
+        }
+      };
   for (int64_t row = 0; row < strip.tap_rows; ++row) {
     const float* weights =
         strip.weights + column * strip.depth + strip.first_weight + row * strip.weight_row_step;
     for (int64_t tap = 0; tap < strip.tap_columns; ++tap, weights += length) {
       const float* input = strip.input + pixel * pixel_step + row * strip.row_step + tap * strip.column_step;
       int64_t i = 0;
-      for (; i + kLanes <= length; i += kLanes) {
-        const Vector w = Load(weights + i);
-        TENSORSAN_UNROLL
-        for (int p = 0; p < kPixels; ++p) sums[p] = hn::MulAdd(Load(input + p * pixel_step + i), w, sums[p]);
-      }
-      if (i == length) continue;
-      const int64_t rest = length - i;
-      const Vector w = LoadWithZeros(weights + i, rest);
-      TENSORSAN_UNROLL
-      for (int p = 0; p < kPixels; ++p) {
-        sums[p] = hn::MulAdd(LoadWithZeros(input + p * pixel_step + i, rest), w, sums[p]);
-      }
+      for (; i + kLanes <= length; i += kLanes) add(input + i, weights + i, kWholeVector);
+      if (i < length) add(input + i, weights + i, length - i);
     }
   }
   HWY_ALIGN float totals[kLanes];
   Store(SumEach(sums), totals);
   TENSORSAN_UNROLL
-  for (int p = 0; p < kPixels; ++p) strip.output[(pixel + p) * strip.output_step + column] = totals[p];
+  for (int i = 0; i < kPixels * kColumns; ++i)
+    strip.output[(pixel + i / kColumns) * strip.output_step + column + i % kColumns] = totals[i];
+}
+
+template <int kPixels, int kColumns>
+HWY_INLINE void DotColumns(const Strip& strip, Range columns) {
+  int64_t pixel = 0;
+  for (; pixel + kPixels <= strip.pixels; pixel += kPixels) {
+    for (int64_t column = columns.begin; column < columns.end; column += kColumns)
+      DotTile<kPixels, kColumns>(strip, pixel, column);
+  }
+  for (; pixel < strip.pixels; ++pixel) {
+    for (int64_t column = columns.begin; column < columns.end; column += kColumns)
+      DotTile<1, kColumns>(strip, pixel, column);
+  }
 }
 
 // Vectors run along the inputs, so none of their lanes is idle, however few the columns are.
 inline void DotStrip(const Strip& shared_strip) {
-  const Strip strip = shared_strip;  // A store through `output` cannot change a copy.
-  constexpr int kMany = kLanes < 8 ? kLanes : 8;
-  int64_t pixel = 0;
-  for (; pixel + kMany <= strip.pixels; pixel += kMany) {
-    for (int64_t column = 0; column < strip.columns; ++column) DotTile<kMany>(strip, pixel, column);
+  const Strip strip = shared_strip;      // A store through `output` cannot change a copy.
+  constexpr int kTogether = kLanes / 4;  // Columns that share each load of the input.
+  int64_t done = 0;
+  if constexpr (kTogether > 1) {
+    done = strip.columns / kTogether * kTogether;
+    DotColumns<4, kTogether>(strip, {0, done});
   }
-  for (; pixel < strip.pixels; ++pixel) {
-    for (int64_t column = 0; column < strip.columns; ++column) DotTile<1>(strip, pixel, column);
-  }
+  DotColumns<(kLanes < 8 ? kLanes : 8), 1>(strip, {done, strip.columns});
 }
 
 }  // namespace tensorsan::kernels::HWY_NAMESPACE
