@@ -3,8 +3,10 @@
 #include <limits>
 
 #include "base/float_flags.h"
+#include "kernels/integer_lines.h"
 #include "kernels/integer_packing.h"
 #include "kernels/integer_tail.h"
+#include "kernels/integer_terms.h"
 #include "kernels/packing.h"
 
 namespace tensorsan::kernels {
@@ -97,21 +99,6 @@ bool IsWhollyInside(int64_t first, const WindowAxis& axis) {
   return first >= 0 && first + (axis.kernel - 1) * axis.dilation < axis.input;
 }
 
-// A panel's values of an operand that has one for each channel (`step` is 1), one for all, or none. Spare
-// places repeat the last.
-template <typename From, typename To>
-void Spread(const From* values, int64_t first, int64_t step, int64_t count, To otherwise,
-            std::array<To, kWidestIntegerPanel>& panel) {
-  if (values == nullptr || step == 0) return panel.fill(values != nullptr ? values[0] : otherwise);
-  if (count == kWidestIntegerPanel) {  // A fixed length becomes vector code.
-    std::array<From, kWidestIntegerPanel> copy;
-    std::memcpy(copy.data(), values + first, sizeof(copy));
-    std::ranges::copy(copy, panel.begin());
-    return;
-  }
-  std::fill(std::copy_n(values + first, count, panel.begin()), panel.end(), values[first + count - 1]);
-}
-
 class IntegerProduct final : public Kernel {
  public:
   IntegerProduct(Isa isa, const IntegerProductShape& shape, PackedWeightsPtr weights,
@@ -153,10 +140,6 @@ class IntegerProduct final : public Kernel {
     const int64_t panels = CeilDivide(layout_.columns, loops_.panel_width);
     const Split split = ChooseSplit(call.workers, strips, panels);
     IntegerTail::Notes notes;
-    if (SuitsLines()) {
-      SlideLines(call, notes);
-      return tail_.Finish(call, notes);
-    }
     call.workers.For(layout_.groups * split.rows * split.columns, [&](int64_t task, std::byte* scratch) {
       const auto scaled = [](Range range, int64_t unit, int64_t limit) {
         return Range{range.begin * unit, std::min(range.end * unit, limit)};
@@ -207,47 +190,10 @@ class IntegerProduct final : public Kernel {
     return split;
   }
 
-  static uint8_t StoredZero(const Call& call) {
-    return call.inputs[kDataZero] != nullptr ? *static_cast<const uint8_t*>(call.inputs[kDataZero]) : 0;
-  }
-
-  int32_t DataZero(const Call& call) const { return StoredZero(call) ^ FlipOf(shape_.signed_data); }
-
-  // Says whether any of these weights has a zero point.
   bool FindTerms(const Task& task, Range columns) const {
-    const Call& call = task.call;
-    const auto* sums = reinterpret_cast<const int32_t*>(packed_ + IntegerLayout::kSumsOffset);
-    const auto* zeros = static_cast<const uint8_t*>(call.inputs[kWeightZero]);
-    const float* scales = FloatInput(call, kWeightScale);
-    const float* biases = FloatInput(call, kBias);
-    const float data_scale = call.inputs[kDataScale] != nullptr ? *FloatInput(call, kDataScale) : 1;
-    const int32_t data_zero = DataZero(call);
-    const int32_t flip = FlipOf(shape_.signed_weights);
-    const auto depth = static_cast<int32_t>(layout_.depth);
-    const int64_t zero_step = shape_.zero_per_channel ? 1 : 0;
-    const int64_t scale_step = shape_.scale_per_channel ? 1 : 0;
-    const int64_t width = loops_.panel_width;
-    const int64_t last = task.group * layout_.columns + columns.end - 1;
-    int32_t any_zero = 0;
-    PanelTerms* terms = task.desk.terms.data();
-    for (int64_t first = last + 1 - columns.size(); first <= last; first += width, ++terms) {
-      const int64_t count = std::min(width, last + 1 - first);
-      Spread(sums, first, 1, count, 0, terms->offsets);
-      Spread(zeros, first, zero_step, count, 0, terms->zeros);
-      Spread(scales, first, scale_step, count, 1.0F, terms->scales);
-      Spread(biases, first, 1, count, 0.0F, terms->biases);
-      for (int64_t i = 0; i < kWidestIntegerPanel; ++i) {
-        const int32_t zero = (terms->zeros[i] ^ flip) - 128;
-        terms->offsets[i] = data_zero * (depth * zero - terms->offsets[i]);
-        terms->zeros[i] = zero;
-        terms->scales[i] *= data_scale;
-        any_zero |= zero;
-      }
-      // Spare lanes then hold zeros, which raise no alarm.
-      std::fill(terms->scales.begin() + count, terms->scales.end(), 0);
-      std::fill(terms->biases.begin() + count, terms->biases.end(), 0);
-    }
-    return any_zero != 0;
+    const int64_t first = task.group * layout_.columns;
+    return FindPanelTerms(task.call, shape_, packed_, loops_.panel_width,
+                          {first + columns.begin, first + columns.end}, task.desk.terms.data());
   }
 
   // Copies each pixel's window into a row of unsigned codes.
@@ -389,58 +335,6 @@ class IntegerProduct final : public Kernel {
     if (alarm) RaiseFaultFlags(FE_OVERFLOW);
   }
 
-  bool SuitsLines() const {
-    const auto suits = [](const WindowAxis& axis) { return axis.kernel == 3 && axis.dilation == 1; };
-    return layout_.is_depthwise && tail_.is_direct() && suits(window().height) && suits(window().width) &&
-           window().width.stride <= 2 && layout_.columns % loops_.lanes == 0;
-  }
-
-  // In bands of lines that stay in L1 while one vector of channels after another passes over them.
-  void SlideLines(const Call& call, IntegerTail::Notes& notes) const {
-    constexpr int64_t kBandPixels = 128;
-    const auto& [batch, height, width] = window();
-    const int64_t channels = layout_.columns;
-    const int64_t band = std::max<int64_t>(kBandPixels / (width.input * height.stride + 1), 1);
-    const auto slide = loops_.depthwise_lines[shape_.signed_data ? 1 : 0][width.stride - 1];
-    const auto cycles = static_cast<double>(8 * width.output * channels / loops_.lanes);
-    ForRanges(call.workers, batch * height.output, cycles, [&](Range lines, std::byte* scratch) {
-      const Task task = {call, *reinterpret_cast<Desk*>(scratch), notes, 0};
-      DepthwiseLines job = {.channels = channels,
-                            .height = window().height.input,
-                            .width = window().width.input,
-                            .left = -window().width.pad_before,
-                            .line_stride = window().height.stride,
-                            .pixels = window().width.output,
-                            .padding = reinterpret_cast<const uint8_t*>(call.scratch)};
-      bool alarm = false;
-      for (int64_t first = 0; first < channels; first += kBlockPanels * loops_.panel_width) {
-        const Range block = {first, std::min(first + kBlockPanels * loops_.panel_width, channels)};
-        FindTerms(task, block);
-        for (int64_t line = lines.begin; line < lines.end; line += job.lines) {
-          const int64_t y = line % window().height.output;
-          job.top = y * job.line_stride - window().height.pad_before;
-          job.lines = std::min({band, lines.end - line, window().height.output - y});
-          job.image = static_cast<const uint8_t*>(call.inputs[kData]) +
-                      line / window().height.output * job.height * job.width * channels + first;
-          job.weights = reinterpret_cast<const int8_t*>(packed_ + layout_.WeightsOffset()) + first;
-          job.target = tail_.TargetAt(call, line * job.pixels, first, alarm);
-          job.terms = task.desk.terms.data();
-          job.column = 0;
-          for (int64_t done = 0; done < block.size(); done += loops_.lanes) {
-            slide(job);
-            job.image += loops_.lanes;
-            job.weights += loops_.lanes;
-            job.target.codes += loops_.lanes;
-            job.column += loops_.lanes;
-            if (job.column == loops_.panel_width)
-              std::tie(job.terms, job.column) = std::pair(job.terms + 1, 0);
-          }
-        }
-      }
-      if (alarm) RaiseFaultFlags(FE_OVERFLOW);
-    });
-  }
-
   void FindTaps(const Task& task, Range pixels) const {
     const Window window = this->window();
     const auto& [batch, height, width] = window;
@@ -525,6 +419,7 @@ class IntegerProduct final : public Kernel {
 
 KernelPtr MakeIntegerProduct(Isa isa, const IntegerProductShape& shape, PackedWeightsPtr weights,
                              const CodedEpilogue& epilogue) {
+  if (KernelPtr lines = MakeIntegerLines(isa, shape, weights, epilogue)) return lines;
   return std::make_unique<IntegerProduct>(isa, shape, std::move(weights), epilogue);
 }
 
