@@ -2,6 +2,7 @@
 
 #include "kernels/integer.h"
 #include "kernels/integer_loops.h"
+#include "kernels/tasks.h"
 
 // The scales, zero points and biases of an integer product, which a run may compute.
 namespace tensorsan::kernels {
