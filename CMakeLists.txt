@@ -3,6 +3,7 @@ project(tensorsan VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENSORSAN_TESTS "Build the tests and the kernel benchmarks" ON)
 option(TENSORSAN_PYTHON "Build the Python extension, for the interpreter in Python_EXECUTABLE" OFF)
+option(TENSORSAN_FUZZ "Link the fuzz targets with libFuzzer, as the preset fuzz does" OFF)
 option(TENSORSAN_WERROR "Treat compiler warnings as errors" OFF)
 set(TENSORSAN_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
@@ -32,6 +33,7 @@ tensorsan_room(cli USES session)
 tensorsan_room(capi USES session TESTED_AS tensorsan_shared)
 tensorsan_check_rooms()
 include(cmake/SharedLibrary.cmake)
+include(cmake/Fuzz.cmake)
 
 add_executable(tensorsan src/main.cc)
 target_link_libraries(tensorsan PRIVATE tensorsan_cli)

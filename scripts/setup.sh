@@ -2,7 +2,7 @@
 # Installs what is missing. The other scripts source this file for its functions.
 #
 #   scripts/setup.sh [build]   the Debian packages that build tensorsan
-#   scripts/setup.sh test      also the test libraries, the linters and the light Python environment
+#   scripts/setup.sh test      also the test libraries, the linters, libFuzzer and the light Python environment
 #   scripts/setup.sh heavy     also the heavy Python environment (PyTorch, OpenVINO: several GB)
 set -euo pipefail
 
@@ -15,6 +15,7 @@ cd "$ROOT"
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libcli11-dev libfmt-dev
   nlohmann-json3-dev libzip-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-19 clang-format-19 python3-dev python3-venv git)
+FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev)
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 
@@ -101,7 +102,7 @@ if [[ ${BASH_SOURCE[0]} == "$0" ]]; then
   case ${1:-build} in
     build) install_packages "${BUILD_PACKAGES[@]}" ;;
     test | heavy)
-      install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+      install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}"
       use_python light
       [[ $1 == test ]] || use_python heavy
       ;;

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Everything that CI checks: tests, lint, the tests again under ASan and UBSan, the threads under TSan, and the
-# installed program and library.
+# Everything that CI checks: tests, lint, the tests again under ASan and UBSan, the threads under TSan, a short
+# run of the fuzz targets, and the installed program and library.
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 work=$(mktemp -d)
@@ -35,7 +35,7 @@ finish_python_tests() {
   return "$status"
 }
 
-install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${FUZZ_PACKAGES[@]}"
 use_python light
 
 test_preset release build -DTENSORSAN_PYTHON=ON -DPython_EXECUTABLE="$PYTHON"
@@ -48,6 +48,9 @@ test_preset asan build-asan
 start_python_tests asan build-asan "not heavy and not zoo and not package" -n 2 --dist loadfile
 
 test_preset tsan build-tsan
+
+step "A short run of each fuzz target"
+scripts/fuzz.sh
 
 finish_python_tests release
 finish_python_tests asan

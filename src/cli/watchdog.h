@@ -18,9 +18,6 @@ struct ProcessLimits {
   std::optional<int64_t> bytes;  // Resident, and not backed by a file.
 };
 
-// Reads "512M", "1.5GiB" and the like. The units are powers of 1024, and one is required.
-std::optional<int64_t> ParseByteCount(std::string_view text);
-
 // A thread that ends the process at a limit, wherever the command then is, and removes its drafts.
 class Watchdog {
  public:

@@ -149,6 +149,18 @@ TEST_F(Files, AFailedWriteLeavesTheOldFileAndNoOther) {
   EXPECT_EQ(FileCount(), 1);
 }
 
+TEST_F(Files, AKillDuringAWriteLeavesTheOldFile) {
+  WriteFileAtomically(path_, {"old"});
+  const auto die_after_four_bytes = [&] {
+    const rlimit small{4, 4};
+    std::signal(SIGXFSZ, [](int) { std::raise(SIGKILL); });
+    setrlimit(RLIMIT_FSIZE, &small);
+    WriteFileAtomically(path_, {"more than four bytes"});
+  };
+  EXPECT_EXIT(die_after_four_bytes(), testing::KilledBySignal(SIGKILL), "");
+  EXPECT_EQ(Read(path_), "old");
+}
+
 TEST_F(Files, AWriteKeepsLinksAndPrivacy) {
   const std::string link = folder_ + "/link";
   fs::create_symlink("file", link);

@@ -95,3 +95,17 @@ class TestTheOldFileStays:
         )
         assert_refused(result, "cannot write")
         assert_untouched(old_file)
+
+
+@pytest.mark.parametrize(("command", "flag", "name"), [("run", "-o", "y.npy"), ("check", "--json", "y.json")])
+def test_an_old_result_stays_when_there_is_no_room(tensorsan, old_file, command, flag, name):
+    old_file = old_file.rename(old_file.with_name(name))
+    target = old_file.parent if command == "run" else old_file
+    result = subprocess.run(
+        [tensorsan.path, command, tensorsan.save(echo()), *tensorsan.input_flags(X), flag, target],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)),
+    )
+    assert_refused(result, "cannot write", name)
+    assert_untouched(old_file)
