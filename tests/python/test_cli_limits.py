@@ -51,6 +51,17 @@ def test_a_large_result_meets_the_memory_limit(tensorsan):
     assert_refused(result, path.name, "--max-memory of 256")
 
 
+def test_folding_stops_at_256_mib_in_all(tensorsan):
+    """Each of the 18 ranges takes 16 MiB."""
+    nodes, weights = [], [weight("step", 1)]
+    for n in range(18):
+        weights += [weight(f"first{n}", n), weight(f"end{n}", n + (1 << 21))]
+        nodes.append(node("Range", [f"first{n}", f"end{n}", "step"], [f"range{n}"]))
+        nodes.append(node("Gather", [f"range{n}", "i"], [f"y{n}"]))
+    source = model(nodes, [port("i", (), np.int64)], [f"y{n}" for n in range(18)], weights)
+    assert tensorsan.raw("inspect", tensorsan.save(source), "--lowered").stdout.count("= Range(") == 2
+
+
 @pytest.mark.parametrize("size", ["4G", "4096 mb", "0.5T"])
 def test_a_run_within_the_limits_is_unchanged(tensorsan, size):
     outputs = tensorsan.run(echo((4,)), X, "--timeout", 600, "--max-memory", size)

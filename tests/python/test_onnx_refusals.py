@@ -132,6 +132,9 @@ BROKEN = {
         [call("A")], [INPUT], functions=[function("A", [call("B")]), function("B", [call("A")])]
     ),
     "function calls nest deeper than the limit of 64": with_functions(64, lambda name: [call(name)]),
+    "functions needs more memory than the limit of 512": with_functions(
+        15, lambda name: [call(name, ["x"], ["t" * 50_000]), call(name, ["t" * 50_000], ["y"])]
+    ),
     "more nodes than the limit": with_functions(
         40, lambda name: [call(name, ["x"], ["t"]), call(name, ["t"], ["y"])]
     ),
@@ -156,6 +159,13 @@ def test_one_message_lists_every_missing_operator(tensorsan, tmp_path):
     result = inspect(tensorsan, tmp_path / "m.onnx", model(nodes, [INPUT, CONDITION], functions=functions))
     assert_refused(result, "3 operators", "First (2 nodes", "com.vendor.Second", "Third")
     assert "Fourth" not in result.stderr
+
+
+def test_the_deepest_calls_and_the_highest_rank_are_accepted(tensorsan):
+    x = values(2, 3)
+    assert (tensorsan.run(with_functions(63, lambda name: [call(name)]), {"x": x})["y"] == -x).all()
+    x = x.reshape([1] * 30 + [2, 3])
+    assert (tensorsan.run(model([NEGATE], [port("x", x.shape)]), {"x": x})["y"] == -x).all()
 
 
 def test_subgraphs_may_nest_64_deep_and_no_deeper(tensorsan, tmp_path):
