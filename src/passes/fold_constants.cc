@@ -14,7 +14,10 @@ namespace tensorsan {
 namespace {
 
 constexpr double kMostFoldedFlops = 1e9;  // Beyond it, the tuned kernels are quicker in many runs.
-constexpr int64_t kMostGrowthInAll = 16 * kMaxFoldedGrowthBytes;
+
+// The pipeline folds once, and then at most three times more: 256 MiB in all.
+constexpr int64_t kMostGrowthAtFirst = 13 * kMaxFoldedGrowthBytes;
+constexpr int64_t kMostGrowthLater = kMaxFoldedGrowthBytes;
 
 constexpr int64_t kMostGrowthOfAFile = 1 << 16;  // For one node.
 constexpr size_t kLargestRepeatedBytes = 512;
@@ -67,7 +70,8 @@ std::optional<size_t> KnownBranch(const Node& node) {
 
 class Folder {
  public:
-  explicit Folder(Goal goal, bool keeps_codes = false) : goal_(goal), keeps_codes_(keeps_codes) {}
+  Folder(Goal goal, int64_t most_growth, bool keeps_codes = false)
+      : goal_(goal), keeps_codes_(keeps_codes), growth_left_(most_growth) {}
 
   void Fold(Graph& graph) {
     for (Node* node : graph.nodes()) {
@@ -148,14 +152,16 @@ class Folder {
 
   Goal goal_;
   bool keeps_codes_;
-  int64_t growth_left_ = kMostGrowthInAll;
+  int64_t growth_left_;
 };
 
 }  // namespace
 
-void FoldConstants(Graph& graph) { Folder(Goal::kRun).Fold(graph); }
-void FoldConstantsButCodes(Graph& graph) { Folder(Goal::kRun, /*keeps_codes=*/true).Fold(graph); }
+void FoldConstants(Graph& graph) { Folder(Goal::kRun, kMostGrowthLater).Fold(graph); }
+void FoldConstantsButCodes(Graph& graph) {
+  Folder(Goal::kRun, kMostGrowthAtFirst, /*keeps_codes=*/true).Fold(graph);
+}
 
-void FoldConstantsForFile(Graph& graph) { Folder(Goal::kFile).Fold(graph); }
+void FoldConstantsForFile(Graph& graph) { Folder(Goal::kFile, kMostGrowthAtFirst).Fold(graph); }
 
 }  // namespace tensorsan

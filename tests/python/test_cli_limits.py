@@ -59,7 +59,8 @@ def test_folding_stops_at_256_mib_in_all(tensorsan):
         nodes.append(node("Range", [f"first{n}", f"end{n}", "step"], [f"range{n}"]))
         nodes.append(node("Gather", [f"range{n}", "i"], [f"y{n}"]))
     source = model(nodes, [port("i", (), np.int64)], [f"y{n}" for n in range(18)], weights)
-    assert tensorsan.raw("inspect", tensorsan.save(source), "--lowered").stdout.count("= Range(") == 2
+    lowered = tensorsan.raw("inspect", tensorsan.save(source), "--lowered").stdout
+    assert 8 < lowered.count("Constant i64[2097152]") <= 16
 
 
 @pytest.mark.parametrize("size", ["4G", "4096 mb", "0.5T"])
