@@ -9,16 +9,19 @@
 
 #include "base/arithmetic.h"
 #include "base/file.h"
+#include "formats/containers.h"
 #include "formats/onnx/bit_stream.h"
 #include "formats/onnx/classical.h"
 #include "formats/onnx/contrib.h"
 #include "formats/onnx/downgrade.h"
+#include "formats/onnx/guards.h"
 #include "formats/onnx/locations.h"
 #include "formats/onnx/message.h"
 #include "formats/onnx/opset.h"
 #include "formats/onnx/proto.h"
 #include "formats/unique_names.h"
 #include "ops/control_flow.h"
+#include "ops/guard.h"
 #include "tensor/strings.h"
 
 // The field numbers are those of onnx.proto.
@@ -29,6 +32,7 @@ using Type = AttributeProto::Type;
 
 constexpr size_t kSmallestExternal = 1024;  // Shape inference reads small tensors, and only from the model.
 constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kFirstIrVersionWithFunctions = 8;
 
 Message Pair(std::string_view key, std::string_view value) { return Message().Text(1, key).Text(2, value); }
 
@@ -62,6 +66,13 @@ Message ValueInfo(std::string_view name, ElementType element, const std::optiona
   return info.Nest(2, Message().Nest(1, type));
 }
 
+// A sequence of maps to floats.
+Message ZippedValueInfo(std::string_view name, ElementType key) {
+  const Message floats = Message().Nest(1, Message().Integer(1, static_cast<int64_t>(ElementType::kF32)));
+  const Message map = Message().Nest(5, Message().Integer(1, static_cast<int64_t>(key)).Nest(2, floats));
+  return Message().Text(1, name).Nest(2, Message().Nest(4, Message().Nest(1, map)));
+}
+
 // Of the nodes that it stands for, the first with its operator.
 const Origin& OriginOf(const Node& node) {
   static const Origin none;
@@ -81,24 +92,29 @@ std::string WantedName(const Node& node) {
 class Encoder {
  public:
   // With a `data_file`, large tensors go there.
-  Encoder(const Model& model, const OnnxWriteOptions& options, std::string data_file)
+  Encoder(const Model& model, const Graph& graph, const OnnxWriteOptions& options, std::string data_file)
       : model_(model),
+        graph_(graph),
         options_(options),
         data_file_(std::move(data_file)),
-        opset_(ChooseOpset(*model.graph, options.compact ? model.notes.opset : 0)) {}
+        opset_(ChooseOpset(graph, options.compact ? model.notes.opset : 0)) {}
 
   Message EncodeModel() {
     const ModelNotes& notes = model_.notes;
+    const Message graph = EncodeMainGraph();
     Message message;
-    message.Integer(1, IrVersionFor(opset_)).Text(2, "tensorsan");
+    message.Integer(1, std::max(IrVersionFor(opset_), uses_guards_ ? kFirstIrVersionWithFunctions : 0));
+    message.Text(2, "tensorsan");
     if (!notes.domain.empty()) message.Text(4, ValidText(notes.domain));
     if (notes.version != 0) message.Integer(5, notes.version);
     if (!notes.description.empty()) message.Text(6, ValidText(notes.description));
-    message.Nest(7, EncodeMainGraph()).Nest(8, Message().Text(1, "").Integer(2, opset_));
+    message.Nest(7, graph).Nest(8, Message().Text(1, "").Integer(2, opset_));
     if (uses_contrib_) message.Nest(8, Message().Text(1, kContribDomain).Integer(2, 1));
     if (classical_opset_ != 0)
       message.Nest(8, Message().Text(1, kClassicalDomain).Integer(2, classical_opset_));
     for (const auto& [key, value] : notes.metadata) message.Nest(14, Pair(ValidText(key), ValidText(value)));
+    if (uses_guards_)
+      message.Nest(8, Message().Text(1, kGuardId.domain).Integer(2, 1)).Nest(25, GuardFunction(opset_));
     return message;
   }
 
@@ -106,7 +122,7 @@ class Encoder {
 
  private:
   Message EncodeMainGraph() {
-    const Graph& graph = *model_.graph;
+    const Graph& graph = graph_;
     Message message;
     message.Text(2, model_.notes.graph_name.empty() ? "main" : ValidText(model_.notes.graph_name));
     if (!model_.notes.graph_description.empty()) message.Text(10, ValidText(model_.notes.graph_description));
@@ -122,7 +138,9 @@ class Encoder {
       const Value* value = graph.outputs()[i];
       const std::string& wanted = model_.outputs[i].name;
       const size_t first = first_outputs.emplace(wanted, i).first->second;
-      if (first < i && graph.outputs()[first] == value) {
+      if (IsZipped(i)) {
+        outputs.push_back(first < i ? outputs[first] : value_names_.Claim(wanted));
+      } else if (first < i && graph.outputs()[first] == value) {
         outputs.push_back(outputs[first]);
       } else if (value->producer() == nullptr && names_.at(value) == wanted) {
         outputs.push_back(wanted);
@@ -138,10 +156,41 @@ class Encoder {
       const Value* value = graph.outputs()[i];
       const bool is_first =
           first_outputs.at(model_.outputs[i].name) == i || outputs[i] != model_.outputs[i].name;
+      if (IsZipped(i)) {
+        const Tensor& labels = model_.outputs[i].container->columns;
+        if (is_first) EncodeZipMap(value, labels, outputs[i], message);
+        message.Nest(12, ZippedValueInfo(outputs[i], labels.element()));
+        continue;
+      }
       if (is_first && names_.at(value) != outputs[i]) message.Nest(1, EncodeCopy(value, outputs[i]));
       message.Nest(12, EncodeOutput(outputs[i], model_.outputs[i].declared, value->type));
     }
     return message;
+  }
+
+  bool IsZipped(size_t output) const {
+    return options_.compact && model_.outputs[output].container != nullptr;
+  }
+
+  void EncodeZipMap(const Value* scores, const Tensor& labels, const std::string& name, Message& graph) {
+    std::string operand = names_.at(scores);
+    // ZipMap takes only float32, and a conversion may have narrowed the outputs.
+    if (scores->type && scores->type.element != ElementType::kF32) {
+      const std::string wide = value_names_.Claim(name + "_scores");
+      Message cast =
+          Message().Text(1, operand).Text(2, wide).Text(3, node_names_.Claim(wide)).Text(4, "Cast");
+      graph.Nest(1, cast.Nest(5, EncodeAttribute({"to", static_cast<int64_t>(ElementType::kF32)})));
+      operand = wide;
+    }
+    std::vector<std::string> texts;
+    for (int64_t i = 0; HoldsStrings(labels) && i < labels.size(); ++i)
+      texts.emplace_back(StringAt(labels, i));
+    const Attribute keys = HoldsStrings(labels) ? Attribute{"classlabels_strings", std::move(texts)}
+                                                : Attribute{"classlabels_int64s", labels.Integers()};
+    Message zip =
+        Message().Text(1, operand).Text(2, name).Text(3, node_names_.Claim("ZipMap")).Text(4, "ZipMap");
+    graph.Nest(1, zip.Nest(5, EncodeAttribute(keys)).Text(7, kClassicalDomain));
+    classical_opset_ = std::max<int64_t>(classical_opset_, 1);
   }
 
   Message EncodeOutput(std::string_view name, const TensorType& declared, const TensorType& inferred) const {
@@ -249,7 +298,10 @@ class Encoder {
     }
     for (const Value* result : node.results()) message.Text(2, NameValue(result, name + "_output"));
     message.Text(3, name).Text(4, WrittenName(node.op()));
-    if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
+    if (node.As<Guard>() != nullptr) {
+      message.Text(7, kGuardId.domain);
+      uses_guards_ = true;
+    } else if (const std::string_view domain = DomainOf(node.op().name()); !domain.empty()) {
       message.Text(7, domain);
       uses_contrib_ |= domain == kContribDomain;
       classical_opset_ = std::max(classical_opset_, ClassicalOpsetOf(node.op().name()));
@@ -325,10 +377,12 @@ class Encoder {
   }
 
   const Model& model_;
+  const Graph& graph_;  // In place of the model's own.
   const OnnxWriteOptions& options_;
   std::string data_file_;
   int64_t opset_;
   bool uses_contrib_ = false;
+  bool uses_guards_ = false;
   int64_t classical_opset_ = 0;
   std::string empty_name_;
   std::vector<std::string_view> data_;
@@ -344,14 +398,31 @@ class Encoder {
 
 namespace tensorsan {
 
+void RequireWritablePorts(const Model& model) {
+  const auto require = [&](const WholePort& port, const std::vector<Port>& ports, std::string_view role) {
+    if (port.container == nullptr || (port.Is(Container::Kind::kMapForEachRow) && !port.container->optional))
+      return;
+    throw Error(
+        ErrorKind::kUnsupported,
+        Format("{} cannot be written again: its {} {} has the type {}", Printable(model.path), role,
+               Quoted(port.name), Printable(DescribeType(port, ports))),
+        "export the model with tensors as its inputs and outputs; `run` and `check` take it as it is");
+  };
+  for (const WholePort& input : WholeInputs(model)) require(input, model.inputs, "input");
+  for (const WholePort& output : WholeOutputs(model)) require(output, model.outputs, "output");
+}
+
 std::vector<std::string> WriteOnnxModel(const Model& model, const std::string& path,
                                         const OnnxWriteOptions& options) {
+  if (options.compact) RequireWritablePorts(model);
   std::vector<std::string> paths = {path};
-  std::optional<onnx::Encoder> encoder(std::in_place, model, options, std::string());
+  const std::unique_ptr<Graph> unguarded = options.compact ? onnx::WithoutGuards(*model.graph) : nullptr;
+  const Graph& graph = unguarded != nullptr ? *unguarded : *model.graph;
+  std::optional<onnx::Encoder> encoder(std::in_place, model, graph, options, std::string());
   onnx::Message message = encoder->EncodeModel();
   if (message.ByteSize() > options.largest_file) {
     paths.push_back(path + ".data");
-    encoder.emplace(model, options, std::filesystem::path(paths.back()).filename().string());
+    encoder.emplace(model, graph, options, std::filesystem::path(paths.back()).filename().string());
     message = encoder->EncodeModel();
     if (message.ByteSize() > OnnxWriteOptions().largest_file) {
       throw Error(ErrorKind::kLimit, "even without its weights, the model is past ONNX's limit of 2 GiB",
