@@ -1,17 +1,18 @@
-// An input is three bytes and a file. The bytes choose the file's extension, and the element type and the
-// shape of the model's input x.
+// An input is four bytes and a file. The bytes choose the file's extension, and the element type, the shape
+// and the container of the model's input x.
 
 #include <array>
 
 #include "formats/arrays/array_file.h"
 #include "formats/arrays/npy.h"
+#include "formats/containers.h"
 #include "formats/signature.h"
 #include "fuzz/harness/harness.h"
 
 namespace tensorsan::fuzz {
 namespace {
 
-constexpr size_t kChoices = 3;
+constexpr size_t kChoices = 4;
 constexpr auto kExtensions = std::to_array<std::string_view>({"", ".npy", ".npz", ".csv", ".json", ".pb"});
 
 TensorType DeclaredType(uint8_t element, uint8_t shape) {
@@ -20,6 +21,25 @@ TensorType DeclaredType(uint8_t element, uint8_t shape) {
       {std::nullopt, Dims{}, Dims{n}, Dims{n, 1}, Dims{n, 3}, Dims{2, 3}, Dims{n, 2, 2}, Dims{n, 3, n, n}});
   const ElementType chosen = ElementTypeNumbered(element % 32).value_or(ElementType::kUnknown);
   return {chosen == ElementType::kUnknown ? ElementType::kF32 : chosen, shapes[shape % shapes.size()]};
+}
+
+std::vector<Port> PortsOf(const TensorType& item, uint8_t choice) {
+  using enum Container::Kind;
+  const TensorType scalar = TensorType::Of(item.element, {});
+  switch (choice % 12) {
+    case 1:
+      return PartsOf({"x", kTensor, /*optional=*/true, item});
+    case 2:
+      return PartsOf({"x", kSequence, /*optional=*/false, item});
+    case 3:
+      return PartsOf({"x", kSequence, /*optional=*/true, item});
+    case 4:
+      return PartsOf({"x", kMap, /*optional=*/false, scalar, ElementType::kString});
+    case 5:
+      return PartsOf({"x", kMap, /*optional=*/false, scalar, ElementType::kI16});
+    default:
+      return {{"x", item}};
+  }
 }
 
 void CheckTensor(const Tensor& tensor) {
@@ -36,14 +56,16 @@ void ReadArrays(const uint8_t* choices, std::string_view bytes) {
   if (IsNpy(bytes)) Accepts([&] { CheckTensor(ReadNpy(MappedFile::Holding(std::string(bytes)))); });
 
   const std::string path = ScratchFile(Format("x{}", kExtensions[choices[0] % kExtensions.size()]), bytes);
-  const TensorType declared = DeclaredType(choices[1], choices[2]);
-  const Model model{.path = "model.onnx",
-                    .inputs = {{"x", declared}, {"y", {ElementType::kI64}, Tensor::Vector<int64_t>({1})}}};
+  Model model{.path = "model.onnx", .inputs = PortsOf(DeclaredType(choices[1], choices[2]), choices[3])};
+  const size_t parts = model.inputs.size();
+  if (parts == 1) model.inputs.push_back({"y", {ElementType::kI64}, Tensor::Vector<int64_t>({1})});
   std::vector<Tensor> tensors;
-  if (!Accepts([&] { tensors = ReadInputs(model, {path}); })) return;
-  const Tensor& x = tensors[0];
-  Check(x && !Conflict(TensorType::OfConstant(x), declared), "an input fits its declared type");
-  CheckTensor(x);
+  if (!Accepts([&] { CompleteContainers(model, tensors = ReadInputs(model, {path})); })) return;
+  for (size_t i = 0; i < parts; ++i) {
+    Check(tensors[i] && !Conflict(TensorType::OfConstant(tensors[i]), model.inputs[i].declared),
+          "an input fits its declared type");
+    CheckTensor(tensors[i]);
+  }
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Input files of each format, behind the three bytes that arrays.cc describes."""
+"""Input files of each format, behind the four bytes that arrays.cc describes."""
 
 import io
 import itertools
@@ -9,6 +9,7 @@ from onnx_builders import values
 
 EXTENSIONS = ["", ".npy", ".npz", ".csv", ".json", ".pb"]
 SHAPES = 8
+CONTAINERS = 6
 
 ARRAYS = [
     *(np.abs(values(2, 3)).astype(code) for code in "?bBhHiIlLefd"),
@@ -40,6 +41,13 @@ DOCUMENTS = [
     "[[[true, false], [NaN, -Infinity]]]",
     '{"x": [[], []], /* spare */ "y": [18446744073709551615]}',
     '{"x": ["a\\u00e9\\"", "1e3", "nan"], "z": null}',
+    '{"x": [[1], [2, 3], []]}',
+    '{"x.0": [1, 2], "x.1": [[3]]}',
+    '{"x": null}',
+    '{"1": 0.5, "-7": 2}',
+    '{"x": {"1": 0.5, "2": 2}}',
+    '{"x.keys": [1, 2], "x.values": [3, 4], "x.present": true}',
+    f'{{"x.elements": [1, 2], "x.table": [{[0, 2, 2, 1, 2] + [0] * 30}]}}',
 ]
 
 
@@ -79,9 +87,9 @@ def files():
 
 def seeds():
     for serial, (extension, content) in enumerate(files()):
-        for element, shape in [
-            (TensorProto.FLOAT, 0),
-            (TensorProto.STRING, 0),
-            (serial % 29, serial % SHAPES),
+        for choices in [
+            *((TensorProto.FLOAT, 0, container) for container in range(CONTAINERS)),
+            (TensorProto.STRING, 0, 0),
+            (serial % 29, serial % SHAPES, 0),
         ]:
-            yield bytes([EXTENSIONS.index(extension), element, shape]) + content
+            yield bytes([EXTENSIONS.index(extension), *choices]) + content

@@ -1,5 +1,6 @@
 """Small models: those that the tests draw, one node of each operator, and the format's rarer parts."""
 
+import container_models as containers
 import numpy as np
 import onnx
 import test_classical_operators as classical
@@ -184,8 +185,27 @@ def structured_models():
     yield source
 
 
+def container_models():
+    typed, optional, go = containers.typed, containers.optional, port("go", [], bool)
+    yield from [containers.each("Add"), containers.biased()]
+    for keys in ([1, 2], ["a", "b"]):
+        yield from [containers.classifier(keys), containers.vectorizer(keys)]
+        cast = node("CastMap", ["x"], ["y"], domain=containers.ML, map_form="SPARSE", max_map=4)
+        yield containers.classical([cast], [typed("x", containers.mapping(type(keys[0])))], ["y"])
+    for kind in (containers.tensor([2]), containers.sequence(["n"]), containers.mapping(str)):
+        yield from [containers.passed_on(kind), containers.passed_on(optional(kind))]
+        some = graph([node("Optional", ["x"], ["t"])], [], ["t"])
+        none = graph([node("Optional", [], ["e"], type=kind)], [], ["e"])
+        yield model([node("If", ["go"], ["y"], then_branch=some, else_branch=none)], [typed("x", kind), go])
+        steps = [node("OptionalGetElement", ["s"], ["v"]), node("Optional", ["v"], ["next"])]
+        body = graph(steps, [port("trip", [], np.int64), go, typed("s", optional(kind))], ["go", "next"])
+        yield model([node("Loop", ["", "go", "x"], ["y"], body=body)], [typed("x", optional(kind)), go])
+    guard = node("Guard", ["x", "go"], ["y"], domain="tensorsan", stops=1, kind="uninitialized")
+    yield model([guard], [port("x", [2]), go])
+
+
 def seeds():
-    for models in (drawn_models, domain_models, schema_models, structured_models):
+    for models in (drawn_models, domain_models, schema_models, structured_models, container_models):
         for source in models():
             if source.ByteSize() <= LARGEST:
                 yield source.SerializeToString()
