@@ -1,5 +1,7 @@
 """Small models: those that the tests draw, one node of each operator, and the format's rarer parts."""
 
+from unittest import mock
+
 import container_models as containers
 import numpy as np
 import onnx
@@ -8,6 +10,7 @@ import test_contrib_operators as contrib
 import test_onnx_upgrades as upgrades
 import test_operators_random as common
 import test_operators_specialized as specialized
+import test_quantized_operators as quantized
 import test_sequences as sequences
 from domain_cases import Cases
 from onnx import AttributeProto, TensorProto, helper
@@ -95,6 +98,24 @@ def domain_models():
             yield from by_shape.values()
 
 
+def quantized_models():
+    with mock.patch.object(quantized, "assert_like_onnxruntime") as compare:
+        quantized.test_products_of_codes(None, np.uint8, np.int8)
+        quantized.test_operators_between_quantisers(None, np.uint8)
+        quantized.test_every_form_of_n_bit_weights(None)
+    for (_, drawn), _ in compare.call_args_list:
+        for made in drawn.nodes:
+            alone = quantized.Nodes()
+            alone.nodes, alone.feeds = [made], {made.input[0]: drawn.feeds[made.input[0]]}
+            alone.weights = [stored for stored in drawn.weights if stored.name in made.input]
+            yield alone.model()
+    yield quantized.lookup(weight("table", np.ones((2, 8), np.uint8)), values(2, 1), bits=4)
+    table, points = (
+        quantized.four_bits(name, TensorProto.INT4, np.ones((2, 2), int)) for name in ("table", "points")
+    )
+    yield quantized.lookup(table, values(2, 2), points)
+
+
 def schema_model(schema, with_options):
     """A node with the operands and attributes that its definition names. Their values may not fit."""
     inputs, weights, names = [], [], []
@@ -143,6 +164,8 @@ def structured_models():
     x = [port("x", ["n", 3])]
     for stored in stored_weights():
         yield model([node("Cast", ["w"], ["y"], to=TensorProto.FLOAT)], weights=[stored], opset=25)
+    for kind, value in {"int": 1, "ints": [1], "float": 0.5, "floats": [0.5], "strings": ["a"]}.items():
+        yield model([node("Constant", [], ["y"], **{f"value_{kind}": value})])
     for indices in ([1, 4], [[0, 1], [1, 1]]):
         sparse = helper.make_sparse_tensor(weight("w", values(2)), weight("i", np.int64(indices)), [2, 3])
         yield model([node("Constant", [], ["y"], sparse_value=sparse)])
@@ -166,6 +189,8 @@ def structured_models():
     options = {"body": body, "num_scan_inputs": 1}
     state = [weight("w", values(3))]
     yield model([node("Scan", ["w", "x"], ["y", "z"], scan_output_axes=[1], **options)], x, weights=state)
+    backwards = {"scan_input_directions": [1], "scan_output_directions": [1]}
+    yield model([node("Scan", ["w", "x"], ["y", "z"], **backwards, **options)], x, weights=state)
     yield model([node("Scan", ["", "w", "x"], ["y", "z"], **options)], x, weights=state, opset=8)
 
     sizes = [node("Shape", ["x"], ["s"]), node("Mul", ["s", "w"], ["t"]), node("Div", ["t", "w"], ["u"])]
@@ -205,7 +230,14 @@ def container_models():
 
 
 def seeds():
-    for models in (drawn_models, domain_models, schema_models, structured_models, container_models):
+    for models in (
+        drawn_models,
+        domain_models,
+        quantized_models,
+        schema_models,
+        structured_models,
+        container_models,
+    ):
         for source in models():
             if source.ByteSize() <= LARGEST:
                 yield source.SerializeToString()
