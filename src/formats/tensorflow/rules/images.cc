@@ -9,9 +9,10 @@ using enum ElementType;
 
 Value* Resize(Lowering& c) {
   const bool corners = c.Flag("align_corners"), centres = c.Flag("half_pixel_centers");
-  Attributes attributes = {
-      {"axes", Ints{1, 2}},
-      {"coordinate_transformation_mode", std::string(corners ? "align_corners" : centres ? "half_pixel" : "asymmetric")}};
+  Attributes attributes = {{"axes", Ints{1, 2}},
+                           {"coordinate_transformation_mode", std::string(corners   ? "align_corners"
+                                                                          : centres ? "half_pixel"
+                                                                                    : "asymmetric")}};
   Value* image = c.In(0);
   if (c.step().op == "ResizeNearestNeighbor") {
     attributes.push_back({"nearest_mode", std::string(corners || centres ? "round_prefer_ceil" : "floor")});
@@ -19,7 +20,8 @@ Value* Resize(Lowering& c) {
     const bool is_cubic = c.step().op == "ResizeBicubic";
     image = c.CastTo(image, kF32);
     attributes.push_back({"mode", std::string(is_cubic ? "cubic" : "linear")});
-    if (is_cubic && centres) attributes.insert(attributes.end(), {{"cubic_coeff_a", -0.5F}, {"exclude_outside", int64_t{1}}});
+    if (is_cubic && centres)
+      attributes.insert(attributes.end(), {{"cubic_coeff_a", -0.5F}, {"exclude_outside", int64_t{1}}});
   }
   return c.Make("Resize", {image, nullptr, nullptr, c.Sizes(1)}, attributes);
 }
@@ -31,8 +33,10 @@ Value* MoveBetweenDepthAndSpace(Lowering& c) {
 
 Ints Blocks(Lowering& c) {
   Ints blocks = c.Fixed(1);
-  Require(std::ssize(blocks) < c.Rank(c.In(0)) && 2 * blocks.size() < kMaxRank, "it has too many block sizes");
-  for (const int64_t block : blocks) Require(block > 0 && block < INT16_MAX, "a block cannot have the size {}", block);
+  Require(std::ssize(blocks) < c.Rank(c.In(0)) && 2 * blocks.size() < kMaxRank,
+          "it has too many block sizes");
+  for (const int64_t block : blocks)
+    Require(block > 0 && block < INT16_MAX, "a block cannot have the size {}", block);
   return blocks;
 }
 
@@ -41,7 +45,8 @@ Value* PadSpatial(Lowering& c, Value* image, int64_t count, int64_t sign) {
   Value* amounts = nullptr;
   if (const std::optional<Ints> pairs = KnownIntegers(c.In(2)); pairs && std::ssize(*pairs) == 2 * count) {
     Ints known(pairs->size());
-    for (int64_t i = 0; i < 2 * count; ++i) known[i / 2 + i % 2 * count] = sign * static_cast<int32_t>((*pairs)[i]);
+    for (int64_t i = 0; i < 2 * count; ++i)
+      known[i / 2 + i % 2 * count] = sign * static_cast<int32_t>((*pairs)[i]);
     amounts = c.Integers(known);
   } else {
     amounts = c.Make("Mul", {c.Flat(c.Transpose(c.Wide(c.In(2)), {1, 0})), c.Integer(sign)});
@@ -92,10 +97,12 @@ Values SuppressBoxes(Lowering& c) {
   const bool has_scores = c.step().op.ends_with("V5");
   if (has_scores) {
     const Tensor sigma = c.In(5)->type.KnownValue();
-    if (sigma.size() != 1 || sigma.FloatAt(0) != 0) Fail(ErrorKind::kUnsupported, "soft suppression is not supported");
+    if (sigma.size() != 1 || sigma.FloatAt(0) != 0)
+      Fail(ErrorKind::kUnsupported, "soft suppression is not supported");
   }
   Value* most = c.Sizes(2);
-  Value* rows = c.Make("NonMaxSuppression", {c.Unsqueeze(c.In(0), {0}), c.Unsqueeze(c.In(1), {0, 1}), most, c.In(3), c.Maybe(4)});
+  Value* rows = c.Make("NonMaxSuppression",
+                       {c.Unsqueeze(c.In(0), {0}), c.Unsqueeze(c.In(1), {0, 1}), most, c.In(3), c.Maybe(4)});
   Value* chosen = c.Make("Gather", {rows, c.Integer(2)}, {{"axis", int64_t{1}}});
   Value* count = c.ShapeOf(chosen);
   Values results = {c.CastTo(chosen, kI32)};

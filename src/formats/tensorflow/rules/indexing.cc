@@ -66,7 +66,8 @@ Value* Slice(Lowering& c) {
     ranges.starts.push_back(start);
     ranges.ends.push_back(end);
     ranges.axes.push_back(axis);
-    if (begin && size && whole && *begin >= 0 && *begin <= *whole && *size >= -1 && *size <= *whole - *begin) continue;
+    if (begin && size && whole && *begin >= 0 && *begin <= *whole && *size >= -1 && *size <= *whole - *begin)
+      continue;
     // The IR's Slice would clamp what TensorFlow refuses.
     Value* is_off = c.Make("Or", {c.Make("Less", {start, c.Integer(0)}),
                                   c.Make("Greater", {c.Make("Max", {start, end}), c.Size(data, axis)})});
@@ -74,25 +75,27 @@ Value* Slice(Lowering& c) {
   }
   if (ranges.axes.empty()) return data;
   if (is_outside != nullptr) {
-    data = c.Guarded(data, c.Scalar(is_outside),
-                     {.stops = true, .message = "reaches outside its input", .help = "check its begin and its size"});
+    data = c.Guarded(
+        data, c.Scalar(is_outside),
+        {.stops = true, .message = "reaches outside its input", .help = "check its begin and its size"});
   }
-  return c.Make("Slice", {data, JoinSizes(c, ranges.starts), JoinSizes(c, ranges.ends), c.Integers(ranges.axes)});
+  return c.Make("Slice",
+                {data, JoinSizes(c, ranges.starts), JoinSizes(c, ranges.ends), c.Integers(ranges.axes)});
 }
 
 // A bound that a mask leaves out lies at the end that the stride starts from, or runs to.
 Value* OpenBound(Lowering& c, Bounds& strides, int64_t i, bool is_end) {
   const int64_t forwards = is_end ? INT64_MAX : 0, backwards = is_end ? INT64_MIN : INT64_MAX;
-  if (const std::optional<int64_t> stride = strides.Known(i)) return c.Integers({*stride > 0 ? forwards : backwards});
-  return c.Make("Where", {c.Make("Greater", {strides.At(i), c.Integer(0)}), c.Integer(forwards), c.Integer(backwards)});
+  if (const std::optional<int64_t> stride = strides.Known(i))
+    return c.Integers({*stride > 0 ? forwards : backwards});
+  return c.Make(
+      "Where", {c.Make("Greater", {strides.At(i), c.Integer(0)}), c.Integer(forwards), c.Integer(backwards)});
 }
 
 // Going backwards from before the first element gives nothing in TensorFlow, and that element in the IR.
 Value* EndOfBackwardRange(Lowering& c, Value* start, Value* end, Value* size) {
   return c.Make("Where", {c.Make("Less", {start, c.Make("Neg", {size})}), c.Integer(0), end});
 }
-
-
 
 // TFLite clamps the corner, so that the update fits.
 Value* UpdateBlock(Lowering& c) {
@@ -110,7 +113,8 @@ Value* UpdateBlock(Lowering& c) {
   Value* grid = c.Join({c.ShapeOf(update, 0, last + 1), c.Integers({1})});
   Values coordinates;
   for (int64_t axis = 0; axis <= last; ++axis) {
-    Value* along = c.Make("Add", {c.Positions(c.Size(update, axis)), c.Make("Gather", {fitted, c.Integer(axis)})});
+    Value* along =
+        c.Make("Add", {c.Positions(c.Size(update, axis)), c.Make("Gather", {fitted, c.Integer(axis)})});
     coordinates.push_back(c.Filled(c.Unsqueeze(along, Sequence(1, last - axis + 2)), grid));
   }
   return c.Make("ScatterND", {data, c.Join(coordinates, -1), update});
@@ -119,7 +123,8 @@ Value* UpdateBlock(Lowering& c) {
 Value* SparseToDense(Lowering& c) {
   Value* indices = c.In(0);
   if (c.Rank(indices) < 2) indices = c.Reshape(indices, c.Integers({-1, 1}));
-  return BuildScatter(c, c.Filled(c.In(3), c.Sizes(1)), indices, c.Filled(c.In(2), c.Size(indices, 0)), "none");
+  return BuildScatter(c, c.Filled(c.In(3), c.Sizes(1)), indices, c.Filled(c.In(2), c.Size(indices, 0)),
+                      "none");
 }
 
 }  // namespace
@@ -168,10 +173,11 @@ Value* BuildStridedSlice(Lowering& c, Value* data) {
     }
   }
   if (!ranges.axes.empty()) {
-    data = c.Make("Slice", {data, JoinSizes(c, ranges.starts), JoinSizes(c, ranges.ends), c.Integers(ranges.axes),
-                            JoinSizes(c, ranges.steps)});
+    data = c.Make("Slice", {data, JoinSizes(c, ranges.starts), JoinSizes(c, ranges.ends),
+                            c.Integers(ranges.axes), JoinSizes(c, ranges.steps)});
   }
-  for (; !picks.empty(); picks.pop_back()) data = c.Make("Gather", {data, picks.back().second}, {{"axis", picks.back().first}});
+  for (; !picks.empty(); picks.pop_back())
+    data = c.Make("Gather", {data, picks.back().second}, {{"axis", picks.back().first}});
   return new_axes.empty() ? data : c.Unsqueeze(data, new_axes);
 }
 
@@ -188,7 +194,8 @@ Value* BuildGather(Lowering& c, Value* data, Value* indices, int64_t axis, int64
   if (batch_axes == 0) return c.Make("Gather", {data, indices}, {{"axis", axis}});
   axis = NormalizeAxis(axis, c.Rank(data));
   if (batch_axes < 0) batch_axes += c.Rank(indices);
-  Require(batch_axes >= 0 && batch_axes <= std::min(axis, c.Rank(indices)), "it cannot have {} batch axes", batch_axes);
+  Require(batch_axes >= 0 && batch_axes <= std::min(axis, c.Rank(indices)), "it cannot have {} batch axes",
+          batch_axes);
   Value* gathered = c.Make("GatherND", {c.MoveAxis(data, axis, batch_axes), c.Unsqueeze(indices, {-1})},
                            {{"batch_dims", batch_axes}});
   if (axis == batch_axes) return gathered;
@@ -213,11 +220,12 @@ std::string_view ReductionOf(std::string_view op) {
 }
 
 Rules IndexingRules() {
-  Rules rules = {{"Slice", Slice},
-                 {"_DynamicUpdateSlice", UpdateBlock}, {"SparseToDense", SparseToDense}};
+  Rules rules = {{"Slice", Slice}, {"_DynamicUpdateSlice", UpdateBlock}, {"SparseToDense", SparseToDense}};
   rules["StridedSlice"] = [](Lowering& c) { return BuildStridedSlice(c, c.In(0)); };
   rules["TensorStridedSliceUpdate"] = [](Lowering& c) { return BuildStridedUpdate(c, c.In(0)); };
-  rules["Gather"] = [](Lowering& c) { return BuildGather(c, c.In(0), c.In(1), c.Int("axis"), c.Int("batch_dims")); };
+  rules["Gather"] = [](Lowering& c) {
+    return BuildGather(c, c.In(0), c.In(1), c.Int("axis"), c.Int("batch_dims"));
+  };
   rules["GatherV2"] = [](Lowering& c) {
     const int64_t axis = KnownIntegers(c.In(2)) ? c.FixedScalar(2) : c.Axis(2, c.Rank(c.In(0)));
     return BuildGather(c, c.In(0), c.In(1), axis, c.Int("batch_dims"));
@@ -227,8 +235,11 @@ Rules IndexingRules() {
     const ElementType element = c.In(1)->type.element;
     return BuildScatter(c, c.Zeros(element, c.Sizes(2)), c.In(0), c.In(1), element == kBool ? "none" : "add");
   };
-  for (const auto* op : {"TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMax", "TensorScatterMin"})
-    rules[op] = [](Lowering& c) { return BuildScatter(c, c.In(0), c.In(1), c.In(2), ReductionOf(c.step().op)); };
+  for (const auto* op : {"TensorScatterUpdate", "TensorScatterAdd", "TensorScatterSub", "TensorScatterMax",
+                         "TensorScatterMin"})
+    rules[op] = [](Lowering& c) {
+      return BuildScatter(c, c.In(0), c.In(1), c.In(2), ReductionOf(c.step().op));
+    };
   rules["Where"] = [](Lowering& c) { return c.Transpose(c.Make("NonZero", {c.In(0)}), {1, 0}); };
   return rules;
 }
