@@ -123,7 +123,7 @@ def test_every_command_takes_the_model_whatever_its_name(tensorsan, tmp_path, co
     model, converted = written(tmp_path / "model.bin", content), tmp_path / "converted.onnx"
     for command, *flags in [
         ["run", "--self-check"],
-        ["check", "--fuzz", "0"],
+        ["check", "--fuzz", "5"],
         ["inspect"],
         ["bench", "--runs", "2"],
         ["convert", "--to", "onnx", "-o", converted],
@@ -141,4 +141,4 @@ def test_signatures_are_listed_and_chosen(tensorsan, tmp_path):
     assert np.load(tmp_path / "out/total.npy") == 5
     refusal = tensorsan.raw("run", model, "--signature", "other")
     assert refusal.returncode == 2
-    assert "--signature: 'peek', 'serving_default'" in refusal.stderr
+    assert "(--signature): 'peek', 'serving_default'" in refusal.stderr
