@@ -116,7 +116,7 @@ constexpr auto kParsers = std::to_array<std::pair<char, void (*)(std::string_vie
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace tensorsan::fuzz;
   for (const auto& [letter, parse] : kParsers) {
-    if (size > 0 && data[0] == letter) parse(AsText(data, size).substr(1));
+    if (size > 0 && static_cast<char>(data[0]) == letter) parse(AsText(data, size).substr(1));
   }
   return 0;
 }

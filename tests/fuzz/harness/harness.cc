@@ -106,7 +106,7 @@ std::string ScratchFile(std::string_view name, std::string_view bytes) {
   // Some file systems flush a file that is truncated and written again.
   std::filesystem::remove(path);
   std::ofstream file(path, std::ios::binary);
-  Check(file.write(bytes.data(), std::ssize(bytes)).flush().good(), "a scratch file can be written", path);
+  Check((file << bytes).flush().good(), "a scratch file can be written", path);
   return path;
 }
 
