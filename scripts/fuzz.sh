@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # scripts/fuzz.sh [SECONDS] [TARGET...]: fuzzes the parsers, each target for that long, and keeps what it learns.
-# Without SECONDS it makes a short run from the seeds alone, which is the same every time.
+# Without SECONDS it makes a short run from the seeds alone.
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
 
 SHORT_RUN_INPUTS=10000
@@ -38,8 +38,7 @@ for target in "${targets[@]}"; do
     mkdir -p "build-fuzz/corpus/$target"
     options+=(-max_total_time="$seconds" "build-fuzz/corpus/$target")
   else
-    # The operands of comparisons include addresses, which differ from run to run.
-    options+=(-seed=1 -runs="$SHORT_RUN_INPUTS" -use_cmp=0)
+    options+=(-seed=1 -runs="$SHORT_RUN_INPUTS")
   fi
   if ! "build-fuzz/bin/fuzz_$target" "${options[@]}" 2>"$log"; then
     grep -av '^#[0-9]\|failed to allocate' "$log" | tail -n 120 >&2

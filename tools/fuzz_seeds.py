@@ -28,7 +28,7 @@ def write_seeds(target: str, folder: Path) -> int:
     (folder / target).mkdir(parents=True)
     for path, seed in seeds.items():
         path.write_bytes(seed)
-    # The order in which a folder is read differs between machines, and the fuzzer's course with it.
+    # libFuzzer would add its own finds to a folder.
     (folder / f"{target}.list").write_text(",".join(map(str, seeds)))
     return len(seeds)
 
