@@ -51,6 +51,18 @@ def test_a_large_result_meets_the_memory_limit(tensorsan):
     assert_refused(result, path.name, "--max-memory of 256")
 
 
+def test_folding_stops_at_256_mib_in_all(tensorsan):
+    """Each of the 18 ranges takes 16 MiB."""
+    nodes, weights = [], [weight("step", 1)]
+    for n in range(18):
+        weights += [weight(f"first{n}", n), weight(f"end{n}", n + (1 << 21))]
+        nodes.append(node("Range", [f"first{n}", f"end{n}", "step"], [f"range{n}"]))
+        nodes.append(node("Gather", [f"range{n}", "i"], [f"y{n}"]))
+    source = model(nodes, [port("i", (), np.int64)], [f"y{n}" for n in range(18)], weights)
+    lowered = tensorsan.raw("inspect", tensorsan.save(source), "--lowered").stdout
+    assert 8 < lowered.count("Constant i64[2097152]") <= 16
+
+
 @pytest.mark.parametrize("size", ["4G", "4096 mb", "0.5T"])
 def test_a_run_within_the_limits_is_unchanged(tensorsan, size):
     outputs = tensorsan.run(echo((4,)), X, "--timeout", 600, "--max-memory", size)
@@ -95,3 +107,17 @@ class TestTheOldFileStays:
         )
         assert_refused(result, "cannot write")
         assert_untouched(old_file)
+
+
+@pytest.mark.parametrize(("command", "flag", "name"), [("run", "-o", "y.npy"), ("check", "--json", "y.json")])
+def test_an_old_result_stays_when_there_is_no_room(tensorsan, old_file, command, flag, name):
+    old_file = old_file.rename(old_file.with_name(name))
+    target = old_file.parent if command == "run" else old_file
+    result = subprocess.run(
+        [tensorsan.path, command, tensorsan.save(echo()), *tensorsan.input_flags(X), flag, target],
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)),
+    )
+    assert_refused(result, "cannot write", name)
+    assert_untouched(old_file)
