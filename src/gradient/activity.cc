@@ -78,8 +78,9 @@ std::vector<bool> ActiveOperands(const Node& node, const std::vector<bool>& acti
   const OpInfo& info = node.op().info();
   std::vector<bool> operands(node.operands().size());
   for (size_t i = 0; i < operands.size(); ++i) {
-    // Operand 0 may decide a shape and still be data, as that of Unique is.
-    const bool steers = info.index_operands.Contains(i) || (i > 0 && info.shape_operands.Contains(i));
+    // The data of Unique and the operands of Range decide a shape, and are still data.
+    const bool is_size = info.shape_operands.Contains(i) && i > 0 && info.name != "Range";
+    const bool steers = info.index_operands.Contains(i) || is_size;
     const bool gives_type = i == 1 && info.name == "CastLike";
     operands[i] = node.operand(i) != nullptr && active[node.operand(i)->id()] && !steers && !gives_type;
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <functional>
+#include <optional>
 
 #include "gradient/speller.h"
 
@@ -18,10 +18,18 @@ class Backward : public Speller {
         gradients_(wanted_.size()),
         lenient_(lenient) {}
 
+  using Builder::graph;
   const Node& node() const { return node_; }
   template <typename T>
   const T& op() const {
     return *node_.As<T>();
+  }
+  template <typename T>
+  T AttributeOr(std::string_view name, T fallback) const {  // For an operator that has no header.
+    for (const Attribute& attribute : node_.op().attributes()) {
+      if (attribute.name == name) return std::get<T>(attribute.value);
+    }
+    return fallback;
   }
   size_t operand_count() const { return wanted_.size(); }
   size_t result_count() const { return cotangents_.size(); }

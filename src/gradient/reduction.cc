@@ -34,13 +34,10 @@ void SumRule(Backward& b) { b.Give(0, ExpandedAs(Kept<ReduceSum>(b).dy, b.x()));
 
 void MeanRule(Backward& b) {
   const Kept<ReduceMean> r(b);
-  const Term count = Apply("Size", r.x) / Apply("Max", Apply("Size", r.y), 1);
-  const Term known = r.x.type().shape && (!b.x(1) || b.x(1).type().KnownValue())
-                         ? AsScalar(ProductOfSizes(r.x, r.Axes()))
-                         : count;
-  // A count may not fit float16, though its reciprocal does.
-  const Term share = Apply("Reciprocal", CastTo(Apply("Max", known, 1), ElementType::kF64));
-  b.Give(0, ExpandedAs(r.dy * CastAs(share, r.dy), r.x));
+  const bool has_axes = r.x.type().shape && (!b.x(1) || b.x(1).type().KnownValue());
+  const Term count = has_axes ? ProductOfSizes(r.x, r.Axes())
+                              : Apply("Size", r.x) / Apply("Max", Apply("Size", r.y), 1);
+  b.Give(0, ExpandedAs(Shared(r.dy, count), r.x));
 }
 
 // Elements that tie share the gradient.

@@ -19,6 +19,24 @@ RuleTable CollectRules() {
   AddRoundingRules(rules);
   AddSlicingRules(rules);
   AddUnaryRules(rules);
+  AddControlFlowRules(rules);
+  AddConvolutionRules(rules);
+  AddPoolingRules(rules);
+  AddNormalizationRules(rules);
+  AddIndexingRules(rules);
+  AddRankingRules(rules);
+  AddGeneratorRules(rules);
+  AddRandomRules(rules);
+  AddResizeRules(rules);
+  AddEinsumRules(rules);
+  AddQuantizationRules(rules);
+  AddQuantizedProductRules(rules);
+  AddRecurrentRules(rules);
+  AddStatisticsRules(rules);
+  AddSamplingRules(rules);
+  AddSignalRules(rules);
+  AddDecoderRules(rules);
+  AddDetectionRules(rules);
   AddViewRules(rules);
   return rules;
 }

@@ -36,6 +36,24 @@ void AddReductionRules(RuleTable& rules);
 void AddRoundingRules(RuleTable& rules);
 void AddSlicingRules(RuleTable& rules);
 void AddUnaryRules(RuleTable& rules);
+void AddControlFlowRules(RuleTable& rules);
+void AddConvolutionRules(RuleTable& rules);
+void AddPoolingRules(RuleTable& rules);
+void AddNormalizationRules(RuleTable& rules);
+void AddIndexingRules(RuleTable& rules);
+void AddRankingRules(RuleTable& rules);
+void AddGeneratorRules(RuleTable& rules);
+void AddRandomRules(RuleTable& rules);
+void AddResizeRules(RuleTable& rules);
+void AddEinsumRules(RuleTable& rules);
+void AddQuantizationRules(RuleTable& rules);
+void AddQuantizedProductRules(RuleTable& rules);
+void AddRecurrentRules(RuleTable& rules);
+void AddStatisticsRules(RuleTable& rules);
+void AddSamplingRules(RuleTable& rules);
+void AddSignalRules(RuleTable& rules);
+void AddDecoderRules(RuleTable& rules);
+void AddDetectionRules(RuleTable& rules);
 void AddViewRules(RuleTable& rules);
 
 }  // namespace tensorsan

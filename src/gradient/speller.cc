@@ -40,6 +40,12 @@ const Dims& Term::dims() const {
   return *type().shape;
 }
 
+Terms Speller::Results(const Node* node) {
+  Terms results;
+  for (Value* result : node->results()) results.push_back(Of(result));
+  return results;
+}
+
 Term Speller::Call(std::string_view op, const Values& operands) { return (*this)(MakeOp(op), operands); }
 
 Term Apply(std::string_view op, Term x) { return x.speller->Call(op, {x}); }
@@ -105,6 +111,16 @@ Term Iota(Term count) {
   return s(Range{}, {s.Index(0), AsScalar(count), s.Index(1)});
 }
 
+Term Eye(Term size, Term like) {
+  const Term positions = Iota(size);
+  return CastAs(Apply("Equal", Unsqueezed(positions, {1}), positions), like);
+}
+
+Term Widened(Term x) {
+  const bool is_narrow = IsFloat(x.type().element) && ByteWidth(x.type().element) < 4;
+  return is_narrow ? CastTo(x, ElementType::kF32) : x;
+}
+
 Term Fill(Term sizes, double value, Term like) {
   const ElementType element = like.type() ? like.type().element : ElementType::kF32;
   return CastAs((*sizes.speller)(ConstantOfShape{Tensor::Filled(element, {1}, value)}, {sizes}), like);
@@ -118,10 +134,7 @@ Term Join(const Terms& parts, int64_t axis) {
 
 Terms Divide(Term x, int64_t count, int64_t axis) {
   if (count == 1) return {x};
-  Terms parts;
-  for (Value* part : x.speller->MakeNode(Split{axis, count}, {x}, count)->results())
-    parts.push_back(x.speller->Of(part));
-  return parts;
+  return x.speller->Results(x.speller->MakeNode(Split{axis, count}, {x}, count));
 }
 
 Term Reshaped(Term x, Term sizes) {
@@ -187,6 +200,12 @@ Term SumOver(Term x, const Integers& axes, bool keepdims) {
 
 Term MeanOver(Term x, const Integers& axes) {
   return axes.empty() ? x : Apply("ReduceMean", x, x.speller->List(axes));
+}
+
+// A count may not fit float16.
+Term Shared(Term x, Term count) {
+  const Term wide = Widened(x);
+  return CastAs(wide / CastAs(AsScalar(Apply("Max", count, 1)), wide), x);
 }
 
 Integers AxesFrom(int64_t first, int64_t end) {

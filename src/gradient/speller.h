@@ -32,6 +32,7 @@ class Speller : public Builder {
 
   Term Of(Value* value) { return {this, value}; }
   Term operator()(Op op, const Values& operands) { return Of(Make(std::move(op), operands)); }
+  Terms Results(const Node* node);
   Term Call(std::string_view op, const Values& operands);  // With default attributes.
   Term List(const Integers& values) { return Of(MakeIntegers(values)); }
   Term Index(int64_t value) { return Of(MakeConstant(Tensor::Scalar(value))); }
@@ -65,6 +66,8 @@ Term SizeAlong(Term x, int64_t axis);
 Term ProductOfSizes(Term x, const Integers& axes);  // A list of one.
 Term AsScalar(Term x);
 Term Iota(Term count);  // The int64 list from 0 to count - 1.
+Term Eye(Term size, Term like);
+Term Widened(Term x);  // A 16-bit float becomes float32.
 
 Term Fill(Term sizes, double value, Term like);
 Term ZerosLike(Term x);
@@ -87,6 +90,7 @@ Term Pick(Term x, Term indices, int64_t axis = 0);
 // No axes means none.
 Term SumOver(Term x, const Integers& axes, bool keepdims = true);
 Term MeanOver(Term x, const Integers& axes);
+Term Shared(Term x, Term count);  // Divides by an integer, or by 1 in place of 0.
 Integers AxesFrom(int64_t first, int64_t end);
 
 // The transpose of broadcasting `like` to the shape of `x`.
