@@ -14,6 +14,7 @@
 #include "loaded_model.h"
 #include "onnx_file.h"
 #include "session/convert.h"
+#include "session/gradient_model.h"
 #include "session/model_text.h"
 #include "session/optimize.h"
 
@@ -117,6 +118,14 @@ size_t Optimize(const LoadedModel& model, const nb::bytes& path, nb::handle valu
   return result.files.size();
 }
 
+// Returns the number of files written.
+size_t Grad(const LoadedModel& model, const nb::bytes& path, const std::vector<std::string>& of,
+            const std::vector<std::string>& with_respect_to, const SizeSettings& dims) {
+  const std::string target = StringOf(path);
+  const Excursion excursion;
+  return WriteGradientModel(model.session()->model(), target, {of, with_respect_to, dims}).files.size();
+}
+
 // Returns the number of files written, and else the failure and its remedy.
 nb::tuple ConvertTo(const LoadedModel& model, const nb::bytes& path, const nb::iterable& samples,
                     const nb::bytes& data, const nb::bytes& report, ConvertOptions options) {
@@ -208,6 +217,7 @@ void BindCommands(nb::module_& module) {
       "ranges"_a, "suppressions"_a);
   module.def("diff", Diff, "first"_a, "second"_a, "values"_a.none(), "dims"_a, "tolerance"_a);
   module.def("diff_against", DiffAgainst, "model"_a, "dump"_a, "values"_a.none(), "tolerance"_a);
+  module.def("grad", Grad, "model"_a, "path"_a, "of"_a, "wrt"_a, "dims"_a);
   module.def("optimize", Optimize, "model"_a, "path"_a, "values"_a.none(), "dims"_a, "disabled_passes"_a,
              "tolerance"_a);
   module.def(

@@ -7,7 +7,7 @@
 """
 
 from . import _core, testing
-from ._commands import check, convert, diff, optimize
+from ._commands import check, convert, diff, grad, optimize
 from ._errors import AccuracyError, Error, FindingError, InvalidError, LimitError, UnsupportedError
 from ._report import Finding, Layer, Report
 from ._session import Port, Session, load, run
@@ -29,6 +29,7 @@ __all__ = [
     "check",
     "convert",
     "diff",
+    "grad",
     "load",
     "optimize",
     "run",

@@ -1,4 +1,4 @@
-"""`check`, `diff`, `optimize` and `convert`."""
+"""`check`, `diff`, `optimize`, `grad` and `convert`."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _Proto = TypeVar("_Proto", bound=Serializable)
 _Target: TypeAlias = Literal["onnx", "fp16", "bf16", "int8", "int8-dynamic", "int4-weights"]
+_Names: TypeAlias = str | Sequence[str]
 _Calibration: TypeAlias = Literal["minmax", "percentile", "mse"]
 
 
@@ -195,6 +196,51 @@ def optimize(
         return _core.optimize(
             session._model, os.fsencode(path), values, _sizes(dims), list(disable), tolerance
         )
+
+    return _written(model, output, write)
+
+
+@overload
+def grad(
+    model: ModelSource | Session,
+    output: PathLike,
+    *,
+    of: _Names,
+    wrt: _Names,
+    dims: Mapping[str, int] | None = ...,
+) -> Path: ...
+@overload
+def grad(model: _Proto, *, of: _Names, wrt: _Names, dims: Mapping[str, int] | None = ...) -> _Proto: ...
+@overload
+def grad(
+    model: PathLike | bytes | bytearray | memoryview | Session,
+    *,
+    of: _Names,
+    wrt: _Names,
+    dims: Mapping[str, int] | None = ...,
+) -> bytes: ...
+def grad(
+    model: Any,
+    output: PathLike | None = None,
+    *,
+    of: _Names,
+    wrt: _Names,
+    dims: Mapping[str, int] | None = None,
+) -> Any:
+    """Makes a standard ONNX model with the same inputs, and an output `grad_<X>` for each X of `wrt`.
+
+    Writes it to `output` and returns that path. With no `output`, returns a ModelProto for a ModelProto, and
+    otherwise bytes.
+
+    of: outputs or other values. The gradient is that of the sum of their elements.
+    wrt: inputs and weights. A `*` stands for any text.
+    dims: sizes that become fixed in the new model.
+    """
+    session = session_of(model)
+    results, variables = ([names] if isinstance(names, str) else list(names) for names in (of, wrt))
+
+    def write(path: PathLike) -> int:
+        return _core.grad(session._model, os.fsencode(path), results, variables, _sizes(dims))
 
     return _written(model, output, write)
 

@@ -81,6 +81,7 @@ def diff(
 def diff_against(
     model: Model, dump: dict[str, Any], values: dict[str, Any] | None, tolerance: float
 ) -> Report: ...
+def grad(model: Model, path: bytes, of: list[str], wrt: list[str], dims: dict[str, int]) -> int: ...
 def optimize(
     model: Model,
     path: bytes,

@@ -189,6 +189,22 @@ void DefineOpt(CLI::App& command, Arguments& arguments) {
   add_passes("--disable-pass", arguments.disabled_passes, "Leave this pass out.");
 }
 
+void DefineGrad(CLI::App& command, Arguments& arguments) {
+  command.add_option("--of", arguments.gradient_of, "An output or another value, whose elements are summed.")
+      ->type_name("NAME")
+      ->allow_extra_args(false)
+      ->required();
+  command.add_option("--wrt", arguments.with_respect_to, "Inputs and weights. A * stands for any text.")
+      ->type_name("NAME")
+      ->required();
+  AddPath(command, "-o,--output", arguments.output_file, "The ONNX file to write.")
+      ->type_name("FILE")
+      ->required();
+  command.add_option("--dim", arguments.dims, "A size to fix in the new model, as NAME=N or INPUT:AXIS=N.")
+      ->type_name("NAME=N")
+      ->allow_extra_args(false);
+}
+
 void DefineConvert(CLI::App& command, Arguments& arguments) {
   ConvertOptions& options = arguments.convert;
   const auto list = [](auto spell) { return Join(ConvertTargets(), ", ", spell); };
@@ -284,6 +300,10 @@ constexpr auto kCommands = std::to_array<Command>({
      "  tensorsan convert model.onnx --to int8 --data samples --tolerance 0.05 -o small.onnx\n"
      "  tensorsan convert decoder.onnx --to int4-weights --data samples -o tiny.onnx",
      DefineConvert, ConvertCommand},
+    {"grad", "Write an ONNX model that computes gradients.",
+     "  tensorsan grad model.onnx --of logits --wrt image -o saliency.onnx\n"
+     "  tensorsan grad model.onnx --of loss --wrt 'head.*' embedding -o gradients.onnx",
+     DefineGrad, GradCommand},
     {"inspect", "Show a model's inputs, outputs, operators and cost, or its graph.",
      "  tensorsan inspect model.onnx --dim batch=8\n"
      "  tensorsan inspect model.onnx --ir --brief | less",

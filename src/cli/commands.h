@@ -47,6 +47,8 @@ struct Arguments {
   std::vector<std::string> print_after;
   double opt_tolerance = OptimizeOptions().tolerance;
   ConvertOptions convert;
+  std::vector<std::string> gradient_of;
+  std::vector<std::string> with_respect_to;
 
   bool ir = false;
   bool lowered = false;
@@ -58,6 +60,7 @@ ExitStatus CheckCommand(const Arguments& arguments, Console& console);
 ExitStatus DiffCommand(const Arguments& arguments, Console& console);
 ExitStatus OptCommand(const Arguments& arguments, Console& console);
 ExitStatus ConvertCommand(const Arguments& arguments, Console& console);
+ExitStatus GradCommand(const Arguments& arguments, Console& console);
 ExitStatus InspectCommand(const Arguments& arguments, Console& console);
 ExitStatus BenchCommand(const Arguments& arguments, Console& console);
 

@@ -192,7 +192,7 @@ class Binder {
     if (flow == Flow::kShapeOf) return DefineKnown(node.result(), recipe.parts[0].results[0].KnownValue());
     const bool is_known = std::ranges::all_of(
         node.operands(), [&](const Value* value) { return value == nullptr || Find(value).type->constant; });
-    if (flow == Flow::kView) {
+    if (flow == Flow::kView || (node.regions().empty() && SumsNothing(recipe.parts[0]))) {
       if (is_known)
         return DefineKnown(node.result(),
                            Find(node.operand(0)).type->constant.Reshaped(recipe.result_shapes[0]));

@@ -26,6 +26,12 @@ kernels::MatMulShape MatMulShapeOf(Shape a, Shape b, bool transpose_b) {
           .transpose_b = transpose_b};
 }
 
+bool IsTransposedMatrix(const Part::Operand& operand) {
+  if (!operand.layout || operand.type.rank() != 2) return false;
+  const Shape shape = *operand.type.StaticShape();
+  return operand.layout->runs() == Layout::Runs{{shape[0], 1}, {shape[1], shape[0]}};
+}
+
 // B is some of the node's operands, which are constants, side by side.
 kernels::PackedWeightsPtr Packed(const Node& node, const std::vector<size_t>& operands,
                                  const kernels::MatMulShape& shape, Target& target,
@@ -63,10 +69,17 @@ std::optional<KernelChoice> Choose(const Node& node, std::span<const Part> parts
   const std::optional<kernels::Epilogue> epilogue = TranslateEpilogue(parts, true, choice.inputs);
   if (!epilogue) return std::nullopt;
 
-  const kernels::MatMulShape shape = MatMulShapeOf(a, b, op->transpose_b);
+  kernels::MatMulShape shape = MatMulShapeOf(a, b, op->transpose_b);
   const std::optional<kernels::NarrowType> narrow = NarrowTypeOf(head.operands[1].type.element);
   if (weights.empty() || !shape.b_batch.empty()) {
     if (narrow) return std::nullopt;
+    // A step reads each operand in one way only.
+    const auto is_a = [&](const KernelChoice::Input& input) {
+      return std::get<size_t>(input) == head.operands[0].index;
+    };
+    shape.transpose_a =
+        IsTransposedMatrix(head.operands[0]) && std::ranges::count_if(choice.inputs, is_a) == 1;
+    if (shape.transpose_a) choice.inputs[0] = InPlace{head.operands[0].index};
     choice.kernel = kernels::MakeMatMul(target.isa(), shape, nullptr, *epilogue);
     choice.for_twin = SameKernel;
     return choice;

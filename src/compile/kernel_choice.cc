@@ -5,6 +5,7 @@
 #include "compile/choose_forest.h"
 #include "compile/choose_narrow.h"
 #include "compile/choose_nbits.h"
+#include "compile/choose_scatter.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
 
@@ -49,6 +50,8 @@ std::optional<KernelChoice> ChooseKernel(const Node& node, std::span<const Part>
     return Shared(std::move(discrete));
   if (auto cast = parts.size() == 1 ? ChooseNarrowCast(first, target.isa()) : std::nullopt)
     return Shared(std::move(cast));
+  if (auto scatter = parts.size() == 1 ? ChooseScatter(first) : std::nullopt)
+    return Shared(std::move(scatter));
   // Weights that are joined for one product may be narrow.
   for (const Part& part : parts.subspan(parts.size() > 1 && first.node->As<Concat>() != nullptr ? 1 : 0)) {
     if (!IsAllFloat32(part) || IsEmpty(part.operands[0].type)) return std::nullopt;

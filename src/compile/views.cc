@@ -4,6 +4,7 @@
 
 #include "ops/indexing.h"
 #include "ops/movement.h"
+#include "ops/reduction.h"
 
 namespace tensorsan {
 namespace {
@@ -43,6 +44,11 @@ bool CanBeView(const Part& part) {
   if (gather != nullptr ? !SoleIndex(*gather, part) : !part.node->IsOneOf<Transpose, Slice, Split, Expand>())
     return false;
   return std::ranges::none_of(part.results, IsEmpty);
+}
+
+bool SumsNothing(const Part& part) {
+  return part.node->As<ReduceSum>() != nullptr &&
+         ElementCount(part.ShapeOf(0)) == ElementCount(part.ResultShape());
 }
 
 std::optional<std::vector<Layout>> ViewLayouts(const Part& part, const Layout& source) {

@@ -13,4 +13,7 @@ bool CanBeView(const Part& part);
 // Where such a part's results lie, given where its operand does. A dense `source` always has an answer.
 std::optional<std::vector<Layout>> ViewLayouts(const Part& part, const Layout& source);
 
+// A sum over axes of size 1 is a reshape. A gradient has one wherever an operand might have been broadcast.
+bool SumsNothing(const Part& part);
+
 }  // namespace tensorsan

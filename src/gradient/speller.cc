@@ -237,9 +237,11 @@ Term AddAt(Term x, Term indices, int64_t axis, Term extent) {
   const Term inner = Sizes(x, axis + indices.rank(), x.rank());
   const Term count = ProductOfSizes(indices, AxesFrom(0, indices.rank()));
   const Term rows = Reshaped(x, Join({outer, count, inner}));
-  const Term column = Unsqueezed(Reshaped(indices, count), AxesFrom(1, rows.rank() - axis));
-  return s(ScatterElements{axis, ScatterReduction::kAdd},
-           {Fill(Join({outer, extent, inner}), 0, x), ExpandedAs(column, rows), rows});
+  const Term column =
+      Unsqueezed(Reshaped(CastTo(indices, ElementType::kI64), count), AxesFrom(1, rows.rank() - axis));
+  const Term zeros =
+      Apply("Expand", Number(0, x), Join({outer, extent, inner}));  // A view, so never written.
+  return s(ScatterElements{axis, ScatterReduction::kAdd}, {zeros, ExpandedAs(column, rows), rows});
 }
 
 }  // namespace tensorsan

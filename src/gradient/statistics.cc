@@ -1,5 +1,7 @@
-#include "gradient/rule_table.h"
+#include <cmath>
+
 #include "gradient/region.h"
+#include "gradient/rule_table.h"
 #include "ops/indexing.h"
 
 namespace tensorsan {
@@ -13,11 +15,13 @@ void UniqueRule(Backward& b) {
   b.Give(0, ReshapedAs(AddAt(b.dy(), firsts, along, SizeAlong(x, along)), b.x()));
 }
 
-// ONNX has no inverse. Cofactor (i, j) is the determinant with row i replaced by unit vector j, singular or not.
+// ONNX has no inverse. Cofactor (i, j) is the determinant with row i replaced by unit vector j, singular or
+// not.
 void DetRule(Backward& b) {
   const Term size = SizeAlong(b.x(), -1);
   const Term eye = Eye(size, b.x());
-  const Term replaced = Select(Unsqueezed(Apply("Equal", eye, 1), {1, 3}), Unsqueezed(eye, {1}), Unsqueezed(b.x(), {-4, -3}));
+  const Term replaced =
+      Select(Unsqueezed(Apply("Equal", eye, 1), {1, 3}), Unsqueezed(eye, {1}), Unsqueezed(b.x(), {-4, -3}));
   b.Give(0, ReshapedAs(Unsqueezed(b.dy(), {-2, -1}) * Apply("Det", replaced), b.x()));
 }
 

@@ -146,6 +146,21 @@ def test_optimize_gives_back_the_kind_of_thing_it_was_given(tmp_path):
     assert isinstance(ts.optimize(proto.SerializeToString()), bytes)
 
 
+def test_grad_gives_a_model_of_the_gradients(tmp_path):
+    proto = model(
+        [node("Mul", ["x", "w"], ["y"])], [port("x", ["n"])], [port("y", ["n"])], [weight("w", values(3))]
+    )
+    gradient = ts.grad(proto, of="y", wrt=["x", "w"])
+    onnx.checker.check_model(gradient, full_check=True)
+    results = ts.run(gradient, {"x": values(2, 5)})
+    assert {name: value.tolist() for name, value in results.items()} == {"grad_x": [3, 3], "grad_w": [7]}
+    assert ts.load(ts.grad(proto, tmp_path / "g.onnx", of="y", wrt="x", dims={"n": 4})).inputs[0].shape == (
+        4,
+    )
+    with pytest.raises(ts.InvalidError, match="at least one"):
+        ts.grad(proto, of="y", wrt=[])
+
+
 def test_a_notebook_gets_the_page_in_a_frame_of_its_own():
     proto = unary("Sqrt")
     proto.graph.node[0].name = '"><script>alert(1)</script>'

@@ -1,0 +1,128 @@
+"""`grad` writes ONNX whose gradients are right on our kernels, on the reference and in ONNX Runtime.
+
+tests/gradient checks each rule against finite differences. Here its cases go through the optimiser and a file.
+"""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from tools.outputs import mismatches
+from tools.paths import ROOT
+from tools.peers import onnxruntime_session
+
+# ONNX Runtime has no kernel for these, or none for what their cases ask.
+NOT_IN_ONNXRUNTIME = ("Expm1", "Log1p", "LogCumSumExp", "CumProd", "layout = 1")
+
+
+def cases():
+    for path in sorted((ROOT / "tests/gradient/cases").glob("*.ir")):
+        for number, text in enumerate(re.split(r"^(?=graph)", path.read_text(), flags=re.MULTILINE)[1:]):
+            yield pytest.param(text, id=f"{path.stem}-{number}")
+
+
+def arguments_of(text):
+    header = text[: text.index(") {")]
+    return {
+        name: [int(size) for size in re.findall(r"\d+", sizes)]
+        for name, sizes in re.findall(r"%(\w+): f64\[([^]]*)\]", header)
+    }
+
+
+def with_loss(text):
+    """The sine makes each element's cotangent another."""
+    result = re.findall(r"return (%\w+)", text)[-1]
+    return f"version 1\n{text[: text.rindex('return')]} %loss = Sin({result}) return %loss }}"
+
+
+def with_open_sizes(text):
+    end = text.index(") {")
+    return (
+        re.sub(r"%[^w]\w*: f\d\d\[[^]]*\]", lambda m: re.sub(r"\b\d+\b", "?", m[0]), text[:end]) + text[end:]
+    )
+
+
+def write_gradient(tensorsan, source, target, *flags):
+    result = tensorsan.raw("grad", source, "-o", target, *flags)
+    assert result.returncode == 0, result.stderr
+    return target
+
+
+@pytest.mark.parametrize("text", cases())
+def test_a_rule_survives_the_optimiser_and_the_file(tensorsan, tmp_path, text):
+    rng = np.random.default_rng(0)
+    feeds = {
+        name: np.asarray(rng.uniform(*((1.2, 2.2) if name[0] == "p" else (-0.9, 0.9)), shape), np.float32)
+        for name, shape in arguments_of(text).items()
+    }
+
+    def gradient_model(name, source):
+        (tmp_path / f"{name}.ir").write_text(source)
+        return write_gradient(
+            tensorsan, tmp_path / f"{name}.ir", tmp_path / f"{name}.onnx", "--of", "loss", "--wrt", "*"
+        )
+
+    wide = {name: value.astype(np.float64) for name, value in feeds.items()}
+    exact = tensorsan.run(gradient_model("wide", with_loss(text)), wide, "--reference")
+    expected = {name: value.astype(np.float32) for name, value in exact.items()}
+    assert list(expected) == [f"grad_{name}" for name in feeds]
+    narrow = with_loss(text).replace("f64", "f32")
+    for model in gradient_model("fixed", narrow), gradient_model("open", with_open_sizes(narrow)):
+        assert mismatches(tensorsan.run(model, feeds), expected) == []
+        if not any(word in text for word in NOT_IN_ONNXRUNTIME):
+            onnx.checker.check_model(model)
+            results = onnxruntime_session(model).run(None, feeds)
+            assert mismatches(dict(zip(expected, results, strict=True)), expected) == []
+
+
+@pytest.fixture
+def layer(tensorsan):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 11]>
+        layer (float[n, 2] x, int64[n] ids) => (float[n, 2] y)
+            <float[2, 2] fc_weight = {1, 2, 3, 4}, float[2] fc_bias = {5, 6}, float[2] gain = {2, 3}> {
+            product = MatMul(x, fc_weight)
+            hidden = Add(product, fc_bias)
+            y = Mul(hidden, gain)
+        }""")
+    return tensorsan.save(model)
+
+
+FEEDS = {"x": np.float32([[1, 2], [3, 5]]), "ids": np.int64([0, 1])}
+
+
+def test_weights_are_chosen_by_name_or_pattern(tensorsan, tmp_path, layer):
+    model = write_gradient(
+        tensorsan, layer, tmp_path / "g.onnx", "--of", "y", "--wrt", "x", "fc_*", "fc_bias"
+    )
+    assert [port.name for port in onnx.load(model).graph.input] == ["x", "ids"]
+    assert {name: value.tolist() for name, value in tensorsan.run(model, FEEDS).items()} == {
+        "grad_x": [[8, 18], [8, 18]],
+        "grad_fc_weight": [[8, 12], [14, 21]],
+        "grad_fc_bias": [4, 6],
+    }
+
+
+def test_an_inner_value_has_a_gradient_and_what_follows_it_gives_zeros(tensorsan, tmp_path, layer):
+    flags = ["--of", "hidden", "--wrt", "fc_bias", "gain", "--dim", "n=2"]
+    model = write_gradient(tensorsan, layer, tmp_path / "g.onnx", *flags)
+    assert onnx.load(model).graph.input[0].type.tensor_type.shape.dim[0].dim_value == 2
+    assert [value.tolist() for value in tensorsan.run(model, FEEDS).values()] == [[2, 2], [0, 0]]
+
+
+@pytest.mark.parametrize(
+    ("of", "wrt", "cause"),
+    [
+        ("z", "x", "there is no output or value 'z'"),
+        ("y", "hidden", "there is no input or weight 'hidden'"),
+        ("y", "conv*", "there is no input or weight 'conv*'"),
+        ("y", "ids", "'ids' is int64, and only floats have gradients"),
+    ],
+)
+def test_a_wrong_name_is_explained(tensorsan, tmp_path, layer, of, wrt, cause):
+    result = tensorsan.raw("grad", layer, "--of", of, "--wrt", wrt, "-o", tmp_path / "g.onnx")
+    assert result.returncode == 2
+    assert all(part in result.stderr for part in (layer.name, cause, "help:"))
+    assert list(tmp_path.iterdir()) == [layer]
