@@ -1,9 +1,10 @@
+#include "ops/control_flow.h"
+
 #include <algorithm>
 
-#include "gradient/rule_table.h"
 #include "gradient/activity.h"
 #include "gradient/region.h"
-#include "ops/control_flow.h"
+#include "gradient/rule_table.h"
 #include "ops/indexing.h"
 
 namespace tensorsan {
@@ -25,7 +26,8 @@ Values CaptureOperands(Backward& b, size_t index, Region& region) {
 }
 
 // Gives a gradient for each of the `wanted` operands: zeros for those that only the other branch captures.
-void AddBranch(Backward& b, size_t index, const std::vector<size_t>& wanted, Values& operands, Regions& regions) {
+void AddBranch(Backward& b, size_t index, const std::vector<size_t>& wanted, Values& operands,
+               Regions& regions) {
   Region region(b.node().origins);
   const Values captures = CaptureOperands(b, index, region);
   const Values results = region.Copy(b.node().region(index), captures);
@@ -57,8 +59,8 @@ void IfRule(Backward& b) {
   for (size_t i = 0; i < wanted.size(); ++i) b.Give(wanted[i], ReshapedAs(gradients[i], b.x(wanted[i])));
 }
 
-// Runs a Loop again, and saves the state before each trip. A value of one shape is stacked. The elements of any
-// other are appended to a list, and its sizes and its place in that list are stacked.
+// Runs a Loop again, and saves the state before each trip. A value of one shape is stacked. The elements of
+// any other are appended to a list, and its sizes and its place in that list are stacked.
 class LoopRecord {
  public:
   explicit LoopRecord(Backward& b) : b_(b), saved_(Loop::CarriedCount(b.node())) {
@@ -102,11 +104,15 @@ class LoopRecord {
     const Term initial = b_.x(2 + i);
     const Term row = Pick(region.Capture(saved_[i].rows), trip);
     if (KeepsShape(i)) return Reshaped(row, region.Capture(Sizes(initial)));
-    const Term elements = Sliced(region.Capture(saved_[i].list), 0, Sliced(row, 0, 0, 1), Sliced(row, 0, 1, 2));
-    const Term sizes = Sliced(row, 0, 2, INT64_MAX);
-    // Rows of different lengths would not have stacked, so the rank is the first one.
-    return Reshaped(elements,
-                    initial.type().shape ? Reshaped(sizes, region.speller().List({initial.rank()})) : sizes);
+    // Inference loses the types in a loop that holds another. Rows of different lengths would not have
+    // stacked, so the rank is the first one.
+    const auto as_list = [&](Term x, int64_t length) { return Reshaped(x, region.speller().List({length})); };
+    const Term place =
+        as_list(CastTo(row, ElementType::kI64), initial.type().shape ? initial.rank() + 2 : -1);
+    const Term saved = region.Capture(saved_[i].list);
+    const Term list = as_list(initial.type() ? CastTo(saved, initial.type().element) : saved, -1);
+    return Reshaped(Sliced(list, 0, Sliced(place, 0, 0, 1), Sliced(place, 0, 1, 2)),
+                    Sliced(place, 0, 2, INT64_MAX));
   }
 
  private:
@@ -125,8 +131,8 @@ class LoopRecord {
   Term trips_;
 };
 
-// The node through which a body reads a capture, if that is all it reads: one row in each trip. Then the rows'
-// gradients are stacked, since adding up whole tensors would take quadratic time.
+// The node through which a body reads a capture, if that is all it reads: one row in each trip. Then the
+// rows' gradients are stacked, since adding up whole tensors would take quadratic time.
 const Node* RowReader(const Value* capture, const Value* trip) {
   const Node* user = capture->HasOneUse() ? capture->uses()[0].user : nullptr;
   const Gather* gather = user != nullptr ? user->As<Gather>() : nullptr;

@@ -1,6 +1,6 @@
 """`grad` writes ONNX whose gradients are right on our kernels, on the reference and in ONNX Runtime.
 
-tests/gradient checks each rule against finite differences. Here its cases go through the optimiser and a file.
+tests/gradient checks each rule by finite differences. Here its cases go through the optimiser and a file.
 """
 
 import re
