@@ -69,7 +69,10 @@ class ReverseSweep {
     rule(b);
   }
 
-  void Accumulate(Speller& s, const Value* value, Value* cotangent) {
+  void Accumulate(Speller& s, Value* value, Value* cotangent) {
+    // A region may have hidden the type, which the next rule needs.
+    if (!cotangent->type && IsFloat(value->type.element)) cotangent = CastAs(s.Of(cotangent), s.Of(value));
+    if (!cotangent->type.shape && value->type.shape) cotangent = ReshapedAs(s.Of(cotangent), s.Of(value));
     Value*& total = cotangents_[value->id()];
     total = total == nullptr ? cotangent : s.Of(total) + s.Of(cotangent);
   }

@@ -194,8 +194,11 @@ Term Padded(Term x, int64_t axis, Term before, Term after) {
 
 Term Pick(Term x, Term indices, int64_t axis) { return (*x.speller)(Gather{axis}, {x, indices}); }
 
+// One axis at a time, since the kernel sums only neighbouring ones, and a change of layout may part them.
 Term SumOver(Term x, const Integers& axes, bool keepdims) {
-  return axes.empty() ? x : (*x.speller)(ReduceSum{{.keepdims = keepdims}}, {x, x.speller->List(axes)});
+  for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis)
+    x = (*x.speller)(ReduceSum{{.keepdims = keepdims}}, {x, x.speller->List({*axis})});
+  return x;
 }
 
 Term MeanOver(Term x, const Integers& axes) {

@@ -87,7 +87,7 @@ Term Flipped(Term x, const Integers& axes);
 Term Padded(Term x, int64_t axis, Term before, Term after);  // With zeros.
 Term Pick(Term x, Term indices, int64_t axis = 0);
 
-// No axes means none.
+// The axes ascend. No axes means none.
 Term SumOver(Term x, const Integers& axes, bool keepdims = true);
 Term MeanOver(Term x, const Integers& axes);
 Term Shared(Term x, Term count);  // Divides by an integer, or by 1 in place of 0.

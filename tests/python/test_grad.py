@@ -14,7 +14,7 @@ from tools.paths import ROOT
 from tools.peers import onnxruntime_session
 
 # ONNX Runtime has no kernel for these, or none for what their cases ask.
-NOT_IN_ONNXRUNTIME = ("Expm1", "Log1p", "LogCumSumExp", "CumProd", "layout = 1")
+NOT_IN_ONNXRUNTIME = ("Expm1", "Log1p", "LogCumSumExp", "CumProd", "layout = 1", "size = 4", "...jk")
 
 
 def cases():
@@ -50,7 +50,7 @@ def write_gradient(tensorsan, source, target, *flags):
     return target
 
 
-@pytest.mark.parametrize("text", cases())
+@pytest.mark.parametrize("text", list(cases()))
 def test_a_rule_survives_the_optimiser_and_the_file(tensorsan, tmp_path, text):
     rng = np.random.default_rng(0)
     feeds = {
@@ -61,7 +61,7 @@ def test_a_rule_survives_the_optimiser_and_the_file(tensorsan, tmp_path, text):
     def gradient_model(name, source):
         (tmp_path / f"{name}.ir").write_text(source)
         return write_gradient(
-            tensorsan, tmp_path / f"{name}.ir", tmp_path / f"{name}.onnx", "--of", "loss", "--wrt", "*"
+            tensorsan, tmp_path / f"{name}.ir", tmp_path / f"{name}.onnx", "--of", "loss", "--wrt", *feeds
         )
 
     wide = {name: value.astype(np.float64) for name, value in feeds.items()}
@@ -126,3 +126,28 @@ def test_a_wrong_name_is_explained(tensorsan, tmp_path, layer, of, wrt, cause):
     assert result.returncode == 2
     assert all(part in result.stderr for part in (layer.name, cause, "help:"))
     assert list(tmp_path.iterdir()) == [layer]
+
+
+@pytest.mark.heavy
+def test_a_quantiser_learns_its_scales_as_in_pytorch(tensorsan, tmp_path):
+    import torch
+
+    source = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 13]>
+        fake (float[3, 50] x, float[3] scale) => (float[3, 50] y) <int8[3] zero = {0, -20, 100}> {
+            codes = QuantizeLinear<axis = 0>(x, scale, zero)
+            rounded = DequantizeLinear<axis = 0>(codes, scale, zero)
+            y = Sin(rounded)
+        }""")
+    feeds = {
+        "x": np.random.default_rng(0).standard_normal((3, 50), np.float32),
+        "scale": np.float32([0.3, 0.01, 0.02]),
+    }
+    x, scale = (torch.tensor(value, requires_grad=True) for value in feeds.values())
+    zero = torch.tensor([0.0, -20, 100])
+    torch._fake_quantize_learnable_per_channel_affine(x, scale, zero, 0, -128, 127).sin().sum().backward()
+    model = write_gradient(tensorsan, tensorsan.save(source), tmp_path / "g.onnx", "--of", "y", "--wrt", "*")
+    assert (
+        mismatches(tensorsan.run(model, feeds), {"grad_x": x.grad.numpy(), "grad_scale": scale.grad.numpy()})
+        == []
+    )

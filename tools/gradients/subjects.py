@@ -70,11 +70,12 @@ class Eager:
 
     def _find(self, weight: np.ndarray, stored: Tensors) -> str:
         """An exporter renames the weights that it folds or transposes, so they are found by value."""
+        slack = 1e-4 * np.abs(weight).max()
         for name, value in stored.items():
             for form in (weight, weight.T):
-                if form.shape != value.shape or not np.allclose(form[:1], value[:1], 1e-4, 1e-7):
+                if form.shape != value.shape or np.abs(form[0] - value[0]).max() > slack:
                     continue
-                if np.allclose(form, value, 1e-4, 1e-7):
+                if np.abs(form - value).max() <= slack and name not in self.weights:
                     self._transposed |= set() if form is weight else {name}
                     return name
         raise LookupError(f"the file lacks a weight of the shape {weight.shape}")
