@@ -30,7 +30,8 @@ def whole_numbers(rng, *shape):
 def test_a_scatter_adds_repeated_and_negative_indices(tensorsan, tmp_path, axis, data):
     model = model_of(
         "(float[a, b, c] x, float one, int64[d, e, f] i, float[d, e, f] u) => (float[a, b, c] y)",
-        f'sizes = Shape(x) same = Expand(one, sizes) y = ScatterElements<axis = {axis}, reduction = "add">({data}, i, u)',
+        "sizes = Shape(x) same = Expand(one, sizes) "
+        f'y = ScatterElements<axis = {axis}, reduction = "add">({data}, i, u)',
     )
     rng = np.random.default_rng(0)
     shape = [9, 40, 33]

@@ -29,8 +29,9 @@ def _resnet() -> torch.nn.Module:
 
 def _minilm() -> torch.nn.Module:
     repository = "sentence-transformers/all-MiniLM-L6-v2"
-    module: torch.nn.Module = transformers.AutoModel.from_pretrained(repository, add_pooling_layer=False)
-    return module.eval()
+    module: Any = transformers.AutoModel.from_pretrained(repository, add_pooling_layer=False)
+    module.embeddings.word_embeddings.padding_idx = None  # Else that row's gradient is withheld.
+    return module.eval()  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)
