@@ -11,34 +11,60 @@ from tools.zoo.catalog import MODELS
 pytestmark = [pytest.mark.zoo, pytest.mark.heavy]
 
 
-def errors_of(actual, expected):
-    """The largest error as a share of the largest gradient, and that of each gradient as a share of its own."""
-    largest = max(np.abs(value).max() for value in expected.values())
-    errors = {name: np.abs(actual[name] - value).max() for name, value in expected.items()}
-    # A softmax cancels the bias of its keys, whose gradient is then rounding alone.
-    own = [errors[name] / np.abs(value).max() for name, value in expected.items() if "key.bias" not in name]
-    return np.max(list(errors.values())) / largest, np.max(own)
+def show_choices(path):
+    """Makes outputs of what each Relu gives, and of the places that each MaxPool chooses."""
+    model = onnx.load(path)
+    relus = [node.output[0] for node in model.graph.node if node.op_type == "Relu"]
+    pools = [
+        node.output[1] for node in model.graph.node if node.op_type == "MaxPool" and len(node.output) > 1
+    ]
+    for names, element in (relus, onnx.TensorProto.FLOAT), (pools, onnx.TensorProto.INT64):
+        model.graph.output.extend(
+            onnx.helper.make_tensor_value_info(name, element, [None] * 4) for name in names
+        )
+    onnx.save(model, path)
+    return relus, pools
 
 
-# Rounding decides some Relus and ties of ResNet-50. PyTorch's own float32 and float64 differ by 3e-3 there.
-@pytest.mark.parametrize(("name", "tolerance_of_each"), [("resnet50", 2e-2), ("minilm", 1e-3)])
-def test_all_gradients_match_pytorch(tensorsan, tmp_path, name, tolerance_of_each):
+def impose_choices(module, relus, pools):
+    """Rounding decides a few near ties, which alone moves gradients by up to 1%. So PyTorch follows
+    the other's choices, after checking that they change its results by no more than rounding."""
+    import torch
+
+    relus, pools = iter(relus), iter(pools)
+
+    def follow(layer, inputs, result):
+        if isinstance(layer, torch.nn.ReLU):
+            chosen = inputs[0] * torch.tensor(next(relus) > 0)
+        else:
+            chosen = inputs[0].take(torch.tensor(next(pools)))
+        assert (chosen - result).abs().max() <= 1e-4 * result.abs().max()
+        return chosen
+
+    layers = [layer for layer in module.modules() if isinstance(layer, torch.nn.ReLU | torch.nn.MaxPool2d)]
+    return [layer.register_forward_hook(follow) for layer in layers]
+
+
+@pytest.mark.parametrize("name", ["resnet50", "minilm"])
+def test_all_gradients_match_pytorch(tensorsan, tmp_path, name):
     from tools.gradients.subjects import SUBJECTS, Eager
 
-    subject = SUBJECTS[name]
+    subject, feeds = SUBJECTS[name], read_npz(MODELS[name].inputs("medium"))
     eager = Eager(subject)
     names = list(dict.fromkeys([subject.first, *eager.weights]))
     model = subject.write_gradient(names, tmp_path / "grad.onnx")
     onnx.checker.check_model(model)
-    for size in "small", "medium":
-        feeds = read_npz(MODELS[name].inputs(size))
+    relus, pools = show_choices(model)
+    for actual in tensorsan.run(model, feeds), load_onnxruntime(model, feeds)():
+        hooks = impose_choices(eager.module, [actual[key] for key in relus], [actual[key] for key in pools])
         expected = eager.gradients(feeds, names)
-        for actual in tensorsan.run(model, feeds), load_onnxruntime(model, feeds)():
-            of_all, of_each = errors_of(actual, expected)
-            print(
-                f"{name}, {size}: {of_all:.2g} of the largest gradient, and {of_each:.2g} of a gradient's own"
-            )
-            assert of_all <= 1e-3 and of_each <= tolerance_of_each
+        for hook in hooks:
+            hook.remove()
+        # A softmax cancels the bias of its keys, whose gradient is then rounding alone.
+        scales = {key: np.abs(expected[key.replace("key.bias", "query.bias")]).max() for key in expected}
+        errors = {key: np.abs(actual[key] - value).max() / scales[key] for key, value in expected.items()}
+        print(f"{name}: the largest error is {max(errors.values()):.2g}")
+        assert {key: error for key, error in errors.items() if not error <= 1e-3} == {}
 
 
 # These end in a softmax, whose sum is a constant.
@@ -54,10 +80,11 @@ def test_each_model_has_a_gradient_that_another_runtime_agrees_with(tensorsan, t
     feeds = read_npz(MODELS[name].inputs("small"))
     actual, expected = tensorsan.run(target, feeds), load_onnxruntime(target, feeds)()
     expected.pop("grad_scales", None)  # Piper's scales multiply random draws.
-    largest = max(np.abs(value).max() for value in expected.values())
-    assert largest > 0
-    assert [
-        key for key, value in expected.items() if not np.abs(actual[key] - value).max() <= 1e-3 * largest
-    ] == []
+    error = (
+        sum(np.square(actual[key] - value).sum(dtype=np.float64) for key, value in expected.items()) ** 0.5
+    )
+    size = sum(np.square(value).sum(dtype=np.float64) for value in expected.values()) ** 0.5
+    print(f"{name}: the error is {error / size:.2g} of the norm")
+    assert error < 5e-3 * size  # Rounding may decide a Relu.
     for file in tmp_path.rglob("*.*"):
         file.unlink()

@@ -59,14 +59,14 @@ class Eager:
 
     def __init__(self, subject: Subject) -> None:
         self._subject = subject
-        self._module = subject.load()
+        self.module = subject.load()
         self._transposed: set[str] = set()
         self.weights: dict[str, torch.Tensor] = {}
         stored = {
             tensor.name: onnx.numpy_helper.to_array(tensor)
             for tensor in onnx.load(MODELS[subject.name].fetch()).graph.initializer
         }
-        for parameter in self._module.parameters():
+        for parameter in self.module.parameters():
             self.weights[self._find(parameter.detach().numpy(), stored)] = parameter
 
     def _find(self, weight: np.ndarray, stored: Tensors) -> str:
@@ -88,9 +88,7 @@ class Eager:
         for name, tensor in tensors.items():
             tensor.requires_grad_(name in names)
         chosen = [tensors[name] for name in names]
-        return lambda: torch.autograd.grad(
-            getattr(self._module(**inputs), self._subject.output).sum(), chosen
-        )
+        return lambda: torch.autograd.grad(getattr(self.module(**inputs), self._subject.output).sum(), chosen)
 
     def gradients(self, feeds: Tensors, names: Sequence[str]) -> Tensors:
         return {
