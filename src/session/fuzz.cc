@@ -1,6 +1,9 @@
 #include "session/fuzz.h"
 
+#include <utility>
+
 #include "sanitize/simulation.h"
+#include "session/fuzz_guide.h"
 #include "session/fuzz_shapes.h"
 #include "session/fuzz_steering.h"
 #include "session/fuzz_values.h"
@@ -10,6 +13,7 @@ namespace tensorsan {
 namespace {
 
 constexpr int64_t kMostRunsBeforeSteering = 32;
+constexpr int64_t kSurveyedRuns = 12;
 constexpr int kTriesForSizes = 4;
 
 class Fuzzer {
@@ -21,7 +25,8 @@ class Fuzzer {
         ranges_(ranges),
         check_(check),
         options_(options),
-        random_(options.seed) {
+        random_(options.seed),
+        guide_(session, ranges, check) {
     check_.mute = false;
     // A range for an input with a default asks for that input to vary.
     for (std::vector<Tensor>& sample : samples_) {
@@ -34,24 +39,67 @@ class Fuzzer {
 
   void Run(const FuzzCallback& on_case) {
     for (int64_t number = 1; number <= options_.runs; ++number) {
-      const bool steers =
-          options_.steer && number > std::min(options_.runs / 4, kMostRunsBeforeSteering) && number % 3 != 0;
-      std::optional<Trial> trial = steers ? Steered() : std::nullopt;
+      const bool is_warm = options_.steer && number > std::min(options_.runs / 4, kMostRunsBeforeSteering);
+      std::optional<Trial> trial = is_warm && climbs_ ? Guided(number) : std::nullopt;
+      if (!trial && is_warm && number % 3 != 0) trial = Steered();
       if (!trial) trial = Fresh();
       on_case(number, trial->description, trial->tried.inputs, trial->outcome);
-      if (!options_.steer) continue;
-      const std::vector<Pressure> pressures = MeasurePressure(session_, trial->tried.inputs, trial->outcome);
-      steering_.Learn(std::make_shared<const FuzzCase>(std::move(trial->tried)), pressures,
-                      trial->outcome.findings);
+      if (options_.steer) Learn(std::move(*trial), number);
     }
   }
 
  private:
+  enum class Part { kNone, kStartOfClimb, kStepOfClimb };
+
   struct Trial {
     FuzzCase tried;
     std::string description;
     Outcome outcome;
+    Part part = Part::kNone;
   };
+
+  void Learn(Trial trial, int64_t number) {
+    const auto tried = std::make_shared<const FuzzCase>(std::move(trial.tried));
+    const auto measure = [&](const Observer& also) {
+      steering_.Learn(tried, MeasurePressure(session_, tried->inputs, trial.outcome, also),
+                      trial.outcome.findings);
+    };
+    guide_.Learn(trial.outcome.findings);
+    const bool surveys = climbs_ && (number <= kSurveyedRuns || trial.part == Part::kStartOfClimb);
+    if (trial.part != Part::kStepOfClimb) measure(surveys ? guide_.Surveyor(tried) : Observer());
+    if (trial.part == Part::kNone) return;
+    if (std::optional<std::vector<Tensor>> next = guide_.After(tried->inputs, trial.outcome, random_)) {
+      next_step_ = {tried->sample, tried->sizes, std::move(*next)};
+    } else if (trial.part == Part::kStepOfClimb) {
+      measure({});  // Small changes may get further where the gradient did not.
+    }
+  }
+
+  // Climbs start in turn from random values, from the nearest case so far, and from an awkward one.
+  FuzzCase StartOf(const Guide::Start& start) {
+    if (start.attempt % 3 == 1) return *start.nearest;
+    const size_t sample = start.nearest->sample;
+    FuzzCase drawn = Drawn(sample, SpaceOf(sample).usual()).tried;
+    for (size_t i = 0; start.attempt % 3 == 0 && i < ranges_.size(); ++i) {
+      if (CanVary(ranges_[i])) drawn.inputs[i] = RandomValues(drawn.inputs[i], ranges_[i], random_);
+    }
+    return drawn;
+  }
+
+  std::optional<Trial> Guided(int64_t number) {
+    Trial trial{.part = next_step_ ? Part::kStepOfClimb : Part::kStartOfClimb};
+    if (next_step_) {
+      trial.tried = *std::exchange(next_step_, std::nullopt);
+    } else if (const std::optional<Guide::Start> start = guide_.Begin(number)) {
+      trial.tried = StartOf(*start);
+    } else {
+      return std::nullopt;
+    }
+    Label(trial, {"climbing toward " + Quoted(guide_.goal().name)});
+    Check(trial);
+    if (SpaceOf(trial.tried.sample).IsMisfit(trial.tried.sizes, trial.outcome)) return std::nullopt;
+    return trial;
+  }
 
   ShapeSpace& SpaceOf(size_t sample) {
     return spaces_.try_emplace(sample, session_.model(), samples_[sample], options_.dims).first->second;
@@ -136,6 +184,9 @@ class Fuzzer {
   bool is_float16_ = check_.as == ElementType::kF16 || HasNarrowFloats(session_.model());
   std::map<size_t, ShapeSpace> spaces_;
   Steering steering_;
+  Guide guide_;
+  bool climbs_ = options_.climb && guide_.has_edges();
+  std::optional<FuzzCase> next_step_;
 };
 
 }  // namespace

@@ -16,6 +16,7 @@ struct FuzzOptions {
   uint64_t seed = 0;
   SizeSettings dims;  // These sizes stay as they are.
   bool steer = true;  // Without it, every case is drawn afresh.
+  bool climb = true;  // Without it, steering uses no gradient.
 };
 
 // `number` counts from 1, and `description` is safe to print: "batch=2, length=7; mask: left padding".

@@ -54,17 +54,20 @@ std::optional<double> DistanceFromPole(const Node& node, const std::vector<Tenso
 }  // namespace
 
 std::vector<Pressure> MeasurePressure(const Session& session, const std::vector<Tensor>& inputs,
-                                      const Outcome& outcome) {
+                                      const Outcome& outcome, const Observer& also) {
   std::vector<Pressure> pressures;
   for (const Headroom& headroom : outcome.headroom) {
     if (headroom.origin->kind == Origin::Kind::kNode)
       pressures.push_back({headroom.origin, false, -std::log2(headroom.factor())});
   }
-  if (!outcome.headroom.empty() || outcome.outputs.empty()) return pressures;
-  const auto observe = [&](const Node& node, int /*depth*/, const std::vector<Tensor>& operands,
+  const bool measures = outcome.headroom.empty() && !outcome.outputs.empty();
+  if (!measures && !also) return pressures;
+  const auto observe = [&](const Node& node, int depth, const std::vector<Tensor>& operands,
                            std::vector<Tensor>& results) {
+    if (also) also(node, depth, operands, results);
     const Flow flow = node.op().info().flow;
-    if (node.origins.empty() || operands.empty() || (flow != Flow::kMix && flow != Flow::kElementwise))
+    if (!measures || node.origins.empty() || operands.empty() ||
+        (flow != Flow::kMix && flow != Flow::kElementwise))
       return;
     if (const std::optional<double> distance = DistanceFromPole(node, operands)) {
       pressures.push_back({node.origins[0], true, -std::log2(*distance) - kPoleBits});

@@ -24,9 +24,10 @@ struct Pressure {
   double level = 0;          // In powers of two. At 0 the fault occurs.
 };
 
-// From the outcome's headroom if it has any, and otherwise from a run node by node.
+// From the outcome's headroom if it has any, and otherwise from a run node by node. If `also` is set, there
+// is such a run in any case, and it sees it.
 std::vector<Pressure> MeasurePressure(const Session& session, const std::vector<Tensor>& inputs,
-                                      const Outcome& outcome);
+                                      const Outcome& outcome, const Observer& also);
 
 // Keeps, for the nodes nearest to a fault, the case that came nearest.
 class Steering {

@@ -162,6 +162,12 @@ DrawnValues DrawValues(const Tensor& sample, const InputRange& range, FuzzRandom
   return {canvas.Finish(), kPatternNames[static_cast<int>(pattern)]};
 }
 
+Tensor RandomValues(const Tensor& sample, const InputRange& range, FuzzRandom& random) {
+  Canvas canvas(sample, range);
+  std::ranges::generate(canvas.values(), [&] { return Anywhere(range, random); });
+  return canvas.Finish();
+}
+
 Tensor WithoutFloat16Subnormals(const Tensor& tensor, const InputRange& range) {
   if (!tensor || !CanVary(range) || IsDiscrete(range)) return tensor;
   Canvas canvas(tensor, range);

@@ -19,6 +19,9 @@ Tensor Refitted(const Tensor& sample, const Shape& shape, const InputRange& rang
 // `sample` has been refitted.
 DrawnValues DrawValues(const Tensor& sample, const InputRange& range, FuzzRandom& random);
 
+// Each element anywhere in the range.
+Tensor RandomValues(const Tensor& sample, const InputRange& range, FuzzRandom& random);
+
 // A copy that differs in a few elements, or in many.
 Tensor Mutated(const Tensor& tensor, const InputRange& range, FuzzRandom& random);
 
