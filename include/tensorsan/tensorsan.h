@@ -209,7 +209,7 @@ TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_give_input(tensorsan_run* run
  * cache. Given as that input of the next run, it grows in place. Off by default, and while checking. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_grow_caches(tensorsan_run* run, bool grow);
 
-/* Whether to run under the sanitizer. Off by default. The four settings after it matter only if it is on. */
+/* Whether to run under the sanitizer. Off by default. The five settings after it matter only if it is on. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_check(tensorsan_run* run, bool check);
 
 /* Runs a float32 model as if it were TENSORSAN_FLOAT16 or TENSORSAN_BFLOAT16. TENSORSAN_UNKNOWN undoes that.
@@ -224,6 +224,9 @@ TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_check_tolerance(tensorsan
 
 /* For a long-lived session: an alarm that proved harmless is diagnosed again only now and then. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_check_mute(tensorsan_run* run, bool mute);
+
+/* Whether to check the gradient too. The loss scales are in the report. Off by default. */
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_check_backward(tensorsan_run* run, bool backward);
 
 /* Runs on this thread. A check that finds errors still succeeds, unless one of them stops the run. */
 TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_execute(tensorsan_run* run);
@@ -279,6 +282,30 @@ TENSORSAN_API const char* tensorsan_finding_remedy(const tensorsan_finding* find
 TENSORSAN_API bool tensorsan_finding_index(const tensorsan_finding* finding, const int64_t** index,
                                            size_t* rank);
 TENSORSAN_API bool tensorsan_finding_value(const tensorsan_finding* finding, double* value);
+
+/* ---- Tapes: gradients through runs. A tape knows a tensor by its handle, until that is given to
+ * tensorsan_tensor_mutable_data. Many threads may use one at once. ---- */
+
+typedef struct tensorsan_tape tensorsan_tape;
+
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_tape_create(tensorsan_tape** out);
+TENSORSAN_API void tensorsan_tape_free(tensorsan_tape* tape);
+
+/* Follows a float tensor through the runs that come after. */
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_tape_watch(tensorsan_tape* tape,
+                                                          const tensorsan_tensor* tensor);
+
+/* If the tape follows an input of the run, it copies the inputs, and follows the float outputs. */
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_run_set_tape(tensorsan_run* run, tensorsan_tape* tape);
+
+/* Gives a tensor in `out` for each source: the gradient of the sum of the targets' elements, times those of
+ * their cotangents. A cotangent that is NULL stands for ones, and `cotangents` itself may be NULL. */
+TENSORSAN_FALLIBLE tensorsan_status* tensorsan_tape_gradients(const tensorsan_tape* tape,
+                                                              const tensorsan_tensor* const* targets,
+                                                              const tensorsan_tensor* const* cotangents,
+                                                              size_t target_count,
+                                                              const tensorsan_tensor* const* sources,
+                                                              size_t source_count, tensorsan_tensor** out);
 
 #ifdef __cplusplus
 }

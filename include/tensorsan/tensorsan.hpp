@@ -246,11 +246,46 @@ class Session {
   detail::Owned<tensorsan_session, tensorsan_session_free> handle_;
 };
 
+class Tape {
+ public:
+  using Tensors = std::vector<const Tensor*>;
+
+  Tape() : handle_(detail::Make<tensorsan_tape>(tensorsan_tape_create)) {}
+
+  void Watch(const Tensor& tensor) { detail::Check(tensorsan_tape_watch(get(), tensor.get())); }
+
+  // A cotangent that is null, or left out at the end, stands for ones.
+  std::vector<Tensor> Gradients(const Tensors& targets, const Tensors& sources, Tensors cotangents = {}) const {
+    if (cotangents.size() > targets.size()) throw Error(TENSORSAN_INVALID, "a cotangent has no target");
+    cotangents.resize(targets.size());
+    if (sources.empty()) return {};
+    std::vector<tensorsan_tensor*> made(sources.size());
+    std::vector<Tensor> gradients;
+    gradients.reserve(made.size());
+    detail::Check(tensorsan_tape_gradients(get(), Handles(targets).data(), Handles(cotangents).data(), targets.size(),
+                                           Handles(sources).data(), sources.size(), made.data()));
+    for (tensorsan_tensor* gradient : made) gradients.emplace_back(gradient);
+    return gradients;
+  }
+
+  tensorsan_tape* get() const { return handle_.get(); }
+
+ private:
+  static std::vector<const tensorsan_tensor*> Handles(const Tensors& tensors) {
+    std::vector<const tensorsan_tensor*> handles;
+    for (const Tensor* tensor : tensors) handles.push_back(tensor != nullptr ? tensor->get() : nullptr);
+    return handles;
+  }
+
+  detail::Owned<tensorsan_tape, tensorsan_tape_free> handle_;
+};
+
 struct CheckOptions {
   tensorsan_type as = TENSORSAN_UNKNOWN;
   bool clamp = true;
   std::optional<double> tolerance = {};
   bool mute = false;
+  bool backward = false;
 };
 
 struct Finding {
@@ -284,6 +319,7 @@ class Run {
   Run& GiveInput(const std::string& name, Tensor tensor) {
     return Checked(tensorsan_run_give_input(get(), name.c_str(), tensor.release()));
   }
+  Run& RecordOn(Tape& tape) { return Checked(tensorsan_run_set_tape(get(), tape.get())); }
   Run& GrowCaches() { return Checked(tensorsan_run_set_grow_caches(get(), true)); }
 
   Run& EnableCheck(const CheckOptions& options = {}) {
@@ -291,6 +327,7 @@ class Run {
     Checked(tensorsan_run_set_check_as(get(), options.as));
     Checked(tensorsan_run_set_check_clamp(get(), options.clamp));
     Checked(tensorsan_run_set_check_mute(get(), options.mute));
+    Checked(tensorsan_run_set_check_backward(get(), options.backward));
     return Checked(tensorsan_run_set_check(get(), true));
   }
 

@@ -23,8 +23,8 @@ RunOptions Stoppable(Excursion& excursion, const StopFlag* stop) {
 
 }  // namespace
 
-nb::list LoadedModel::Run(nb::handle names, const nb::dict& values, const StopFlag* stop,
-                          bool grow_caches) const {
+nb::list LoadedModel::Run(nb::handle names, const nb::dict& values, const StopFlag* stop, bool grow_caches,
+                          const Recorder& record) const {
   const Choice chosen = ports_.FindOutputs(names);
   const Feeds feeds = ports_.Borrow(values, grow_caches);
   Outcome outcome;
@@ -35,6 +35,7 @@ nb::list LoadedModel::Run(nb::handle names, const nb::dict& values, const StopFl
     options.grow_caches = grow_caches;
     outcome = session_->Run(feeds.tensors, options);
     stopped = outcome.outputs.empty();
+    if (!stopped && record) record(feeds.tensors, outcome);
     if (!stopped) outcome.outputs = ports_.Select(std::move(outcome.outputs), chosen);
   }
   if (stopped) RaiseFault(ReportOfRun(session_, outcome, feeds.tensors));

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <atomic>
+#include <functional>
 #include <memory>
 
 #include "ports.h"
@@ -24,8 +25,12 @@ class LoadedModel {
   const std::shared_ptr<const Session>& session() const { return session_; }
   const Ports& ports() const { return ports_; }
 
+  // Sees a run that has reached its end, without the GIL.
+  using Recorder = std::function<void(const std::vector<Tensor>& inputs, const Outcome& outcome)>;
+
   // The named outputs. A fault that stops the run raises FindingError.
-  nb::list Run(nb::handle names, const nb::dict& values, const StopFlag* stop, bool grow_caches) const;
+  nb::list Run(nb::handle names, const nb::dict& values, const StopFlag* stop, bool grow_caches,
+               const Recorder& record = {}) const;
 
   // Runs behind the screen. Gives the outputs of an ordinary run, and a Report if there are findings.
   nb::tuple Watch(nb::handle names, const nb::dict& values, const StopFlag* stop, ElementType as) const;

@@ -17,6 +17,7 @@
 #include "session/gradient_model.h"
 #include "session/model_text.h"
 #include "session/optimize.h"
+#include "tape.h"
 
 namespace tensorsan::python {
 namespace {
@@ -187,7 +188,11 @@ void BindModel(nb::module_& module) {
       .def("threads", [](const LoadedModel& model) { return model.session()->threads(); })
       .def("notes", NotesOf)
       .def("signatures", SignaturesOf)
-      .def("run", &LoadedModel::Run, "names"_a.none(), "values"_a, "stop"_a.none(), "grow_caches"_a)
+      .def(
+          "run",
+          [](const LoadedModel& model, nb::handle names, const nb::dict& values, const StopFlag* stop,
+             bool grow_caches) { return model.Run(names, values, stop, grow_caches); },
+          "names"_a.none(), "values"_a, "stop"_a.none(), "grow_caches"_a)
       .def(
           "watch",
           [](const LoadedModel& model, nb::handle names, const nb::dict& values, const StopFlag* stop,
@@ -208,13 +213,13 @@ void BindCommands(nb::module_& module) {
   module.def(
       "check",
       [](const LoadedModel& model, const nb::iterable& samples, int as, double tolerance, bool clamp,
-         const SizeSettings& dims, int64_t fuzz, uint64_t seed, bool prove,
+         bool backward, const SizeSettings& dims, int64_t fuzz, uint64_t seed, bool prove,
          const std::vector<std::string>& ranges, const nb::bytes& suppressions) {
-        const CheckOptions options{tolerance, static_cast<ElementType>(as), clamp};
+        const CheckOptions options{tolerance, static_cast<ElementType>(as), clamp, /*mute=*/false, backward};
         return Check(model, samples, {options, dims, fuzz, seed, prove, ranges, StringOf(suppressions)});
       },
-      "model"_a, "samples"_a, "element"_a, "tolerance"_a, "clamp"_a, "dims"_a, "fuzz"_a, "seed"_a, "prove"_a,
-      "ranges"_a, "suppressions"_a);
+      "model"_a, "samples"_a, "element"_a, "tolerance"_a, "clamp"_a, "backward"_a, "dims"_a, "fuzz"_a,
+      "seed"_a, "prove"_a, "ranges"_a, "suppressions"_a);
   module.def("diff", Diff, "first"_a, "second"_a, "values"_a.none(), "dims"_a, "tolerance"_a);
   module.def("diff_against", DiffAgainst, "model"_a, "dump"_a, "values"_a.none(), "tolerance"_a);
   module.def("grad", Grad, "model"_a, "path"_a, "of"_a, "wrt"_a, "dims"_a);
@@ -247,4 +252,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   module.def("to_dlpack", ToDlpack);
   BindModel(module);
   BindCommands(module);
+  BindTape(module);
 }

@@ -3,6 +3,7 @@
 #include "cli/command_line.h"
 #include "report/headroom_report.h"
 #include "report/json_report.h"
+#include "report/loss_scale_report.h"
 #include "report/names.h"
 #include "report/proof_report.h"
 #include "report/sarif_report.h"
@@ -18,6 +19,7 @@ std::string Report::Text() const {
   const CheckReport& report = page.report;
   std::string text = ParagraphsAsText(report.findings);
   if (!report.headroom.empty()) text += HeadroomAsText(report.headroom, kLeastHeadroomShown) + "\n";
+  if (report.loss_scales) text += LossScalesAsText(*report.loss_scales) + "\n";
   if (report.proof) text += ProofAsText(*report.proof) + "\n";
   return report.runs > 0 ? text + TallyAsText(report.findings, report.suppressed.size()) : text;
 }

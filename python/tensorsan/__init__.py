@@ -11,6 +11,7 @@ from ._commands import check, convert, diff, grad, optimize
 from ._errors import AccuracyError, Error, FindingError, InvalidError, LimitError, UnsupportedError
 from ._report import Finding, Layer, Report
 from ._session import Port, Session, load, run
+from ._tape import Tape
 
 __version__ = _core.version
 
@@ -25,6 +26,7 @@ __all__ = [
     "Port",
     "Report",
     "Session",
+    "Tape",
     "UnsupportedError",
     "check",
     "convert",
@@ -48,6 +50,7 @@ for _public in (
     Port,
     Report,
     Session,
+    Tape,
     UnsupportedError,
 ):
     _public.__module__ = __name__

@@ -59,6 +59,7 @@ def check(
     samples: Iterable[Inputs] | None = None,
     precision: Precision | None = None,
     clamp: bool = True,
+    backward: bool = False,
     tolerance: float = 0.01,
     dims: Mapping[str, int] | None = None,
     fuzz: int = 0,
@@ -71,6 +72,7 @@ def check(
 
     precision: check a float32 model as if it were "fp16" or "bf16".
     clamp: with `precision`, a constant beyond the range becomes the largest value, and not infinite.
+    backward: check the gradient too. With "fp16", the report also has `loss_scales`.
     tolerance: a range fault is an error if it moves an output by this share of its largest value.
     dims: the sizes of named dimensions, in generated and fuzzed inputs.
     fuzz, seed: also try so many awkward inputs.
@@ -108,6 +110,7 @@ def check(
         element=element,
         tolerance=tolerance,
         clamp=clamp,
+        backward=backward,
         dims=_sizes(dims),
         fuzz=fuzz,
         seed=seed,

@@ -54,6 +54,16 @@ class Model:
         self, names: Iterable[str] | None, values: dict[str, Any], stop: StopFlag | None, element: int
     ) -> tuple[list[Any], Report | None]: ...
 
+@final
+class Tape:
+    def watch(self, array: Any, key: int, /) -> int: ...
+    def run(
+        self, model: Model, names: Iterable[str] | None, values: dict[str, Any], keys: dict[str, int]
+    ) -> tuple[list[Any], dict[str, int]]: ...
+    def gradients(
+        self, targets: list[int], cotangents: list[Any], sources: list[int], /
+    ) -> list[NDArray[Any]]: ...
+
 def load_file(
     path: bytes, title: bytes, signature: str, mapped: bool, threads: int, exact_types: bool, /
 ) -> Model: ...
@@ -68,6 +78,7 @@ def check(
     element: int,
     tolerance: float,
     clamp: bool,
+    backward: bool,
     dims: dict[str, int],
     fuzz: int,
     seed: int,

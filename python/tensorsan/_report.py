@@ -37,6 +37,7 @@ class Finding:
     help: str | None = field(repr=False)
     sample: str | None = field(repr=False)
     other: dict[str, str | None] | None = field(repr=False, hash=False)  # The second node of a race.
+    in_gradient: bool = field(repr=False)
 
 
 def _finding(entry: dict[str, Any]) -> Finding:
@@ -66,7 +67,8 @@ def _layer(entry: dict[str, Any]) -> Layer:
 class Report:
     """The findings of a check or a diff: errors first, then notes. Print it, or show it in a notebook.
 
-    A diff with a quantised model also has `layers`, the one that adds most error first.
+    A diff with a quantised model also has `layers`, the one that adds most error first. A backward check in
+    fp16 has `loss_scales`: the least and the greatest that suit, or None.
     """
 
     def __init__(self, views: _core.Report) -> None:
@@ -76,6 +78,10 @@ class Report:
         whole = json.loads(self._json)
         self.findings = tuple(_finding(entry) for entry in whole["findings"] if not entry["suppressed"])
         self.layers = tuple(map(_layer, whole.get("layers", ())))
+        scales = whole.get("loss_scales", {})
+        self.loss_scales: tuple[float, float] | None = (
+            (scales["least"], scales["most"]) if scales.get("most") else None
+        )
 
     @property
     def errors(self) -> tuple[Finding, ...]:

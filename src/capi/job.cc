@@ -7,6 +7,7 @@
 #include "formats/containers.h"
 #include "formats/stored_tensor.h"
 #include "report/json_report.h"
+#include "report/loss_scale_report.h"
 #include "report/text_report.h"
 
 namespace tensorsan::capi {
@@ -35,6 +36,7 @@ bool LiesIn(const Tensor& part, const Tensor& whole) {
 Job::Job(std::shared_ptr<const Session> session)
     : session_(std::move(session)),
       inputs_(session_->model().inputs.size()),
+      input_keys_(inputs_.size()),
       may_be_overwritten_(inputs_.size()) {}
 
 void Job::RequireSetUp() const {
@@ -49,11 +51,12 @@ Job::Settings& Job::settings() {
   return settings_;
 }
 
-void Job::SetInput(std::string_view name, Tensor tensor, bool may_be_overwritten) {
+void Job::SetInput(std::string_view name, Tensor tensor, Tape::Key key, bool may_be_overwritten) {
   const std::lock_guard lock(mutex_);
   RequireSetUp();
   const size_t position = PositionOf(name, session_->model().inputs, "input");
   std::swap(inputs_[position], tensor);  // An earlier one is freed after the lock is.
+  input_keys_[position] = key;
   may_be_overwritten_[position] = may_be_overwritten;
 }
 
@@ -92,6 +95,7 @@ void Job::Close() {
   if (has_started) Wait();
   inputs_.clear();
   outputs_.clear();
+  settings_.tape.reset();
   session_.reset();
 }
 
@@ -124,12 +128,14 @@ void Job::Compute() {
     if (!may_be_overwritten_[i] || !inputs[i].is_sole_owner()) kept.push_back(inputs[i]);
   }
 
+  const std::vector<Tensor> recorded = settings_.tape != nullptr ? inputs : std::vector<Tensor>();
   const RunOptions options{.should_stop = [this] { return cancelled_.load(std::memory_order_relaxed); },
                            .grow_caches = settings_.grow_caches && !settings_.check};
   Outcome outcome = settings_.check ? session_->Check(inputs, settings_.check_options, options)
                                     : session_->Run(std::move(inputs), options);
   report_.findings = std::move(outcome.findings);
   report_.headroom = std::move(outcome.headroom);
+  report_.loss_scales = outcome.loss_scales;
   if (outcome.outputs.empty()) {
     Expect(!findings().empty(), "a run has neither outputs nor a fault");
     auto fault = std::ranges::find_if(findings(), StopsRun, &Finding::kind);
@@ -140,19 +146,23 @@ void Job::Compute() {
     if (std::ranges::any_of(kept, [&](const Tensor& input) { return LiesIn(output, input); }))
       output = output.Clone();
   }
+  std::vector<Tape::Key> keys(outcome.outputs.size());
+  if (settings_.tape != nullptr) keys = settings_.tape->Record(session_, recorded, input_keys_, outcome);
   const std::lock_guard lock(mutex_);
+  output_keys_ = std::move(keys);
   outputs_ = std::move(outcome.outputs);
 }
 
 const std::string& Job::Report(ReportFormat format) {
   const std::lock_guard lock(mutex_);
   std::string& report = format == ReportFormat::kJson ? json_ : text_;
-  if (report.empty())
-    report = format == ReportFormat::kJson ? ReportAsJson(report_) : FindingsAsText(findings());
-  return report;
+  if (!report.empty()) return report;
+  if (format == ReportFormat::kJson) return report = ReportAsJson(report_);
+  const std::string scales = report_.loss_scales ? LossScalesAsText(*report_.loss_scales) + "\n" : "";
+  return report = ParagraphsAsText(findings()) + scales + TallyAsText(findings(), 0) + "\n";
 }
 
-Tensor Job::TakeOutput(std::string_view name) {
+std::pair<Tensor, Tape::Key> Job::TakeOutput(std::string_view name) {
   const size_t position = PositionOf(name, session_->model().outputs, "output");
   if (!has_ended()) throw Error(ErrorKind::kInvalid, "the run has not ended", "execute it, or wait for it");
   if (status() != nullptr) {
@@ -160,7 +170,7 @@ Tensor Job::TakeOutput(std::string_view name) {
                 status()->remedy);
   }
   const std::lock_guard lock(mutex_);
-  if (outputs_[position]) return std::exchange(outputs_[position], {});
+  if (outputs_[position]) return {std::exchange(outputs_[position], {}), output_keys_[position]};
   throw Error(ErrorKind::kInvalid, Format("the output {} was already taken", Quoted(name)),
               "keep the tensor from the first time");
 }

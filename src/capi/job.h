@@ -13,6 +13,7 @@
 #include "capi/border.h"
 #include "report/check_report.h"
 #include "session/session.h"
+#include "session/tape.h"
 
 namespace tensorsan::capi {
 
@@ -23,6 +24,7 @@ class Job : public std::enable_shared_from_this<Job> {
     bool check = false;
     bool grow_caches = false;
     CheckOptions check_options;
+    std::shared_ptr<Tape> tape;
   };
   enum class ReportFormat { kText, kJson };
 
@@ -30,7 +32,7 @@ class Job : public std::enable_shared_from_this<Job> {
 
   // These four throw once the job has started.
   Settings& settings();
-  void SetInput(std::string_view name, Tensor tensor, bool may_be_overwritten);
+  void SetInput(std::string_view name, Tensor tensor, Tape::Key key, bool may_be_overwritten);
   void Execute();
   void Start(std::function<void(const tensorsan_status*)> callback);
 
@@ -48,7 +50,8 @@ class Job : public std::enable_shared_from_this<Job> {
   const std::vector<Finding>& findings() const { return report_.findings; }
   const std::string& Report(ReportFormat format);
 
-  Tensor TakeOutput(std::string_view name);
+  // The key is 0 unless a tape follows the output.
+  std::pair<Tensor, Tape::Key> TakeOutput(std::string_view name);
 
  private:
   enum class Stage { kSetUp, kQueued, kTaken, kOver };  // It is over when its callback has returned.
@@ -60,6 +63,7 @@ class Job : public std::enable_shared_from_this<Job> {
   std::shared_ptr<const Session> session_;
   Settings settings_;
   std::vector<Tensor> inputs_;
+  std::vector<Tape::Key> input_keys_;
   std::vector<bool> may_be_overwritten_;
   std::function<void(const tensorsan_status*)> callback_;
 
@@ -73,6 +77,7 @@ class Job : public std::enable_shared_from_this<Job> {
   Stage stage_ = Stage::kSetUp;
   std::thread::id runner_;
   std::vector<Tensor> outputs_;
+  std::vector<Tape::Key> output_keys_;
   std::string text_;
   std::string json_;
 };

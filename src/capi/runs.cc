@@ -5,6 +5,7 @@
 #include "capi/border.h"
 #include "capi/job.h"
 #include "capi/sessions.h"
+#include "capi/tapes.h"
 #include "capi/tensors.h"
 #include "report/names.h"
 
@@ -60,14 +61,17 @@ void tensorsan_run_free(tensorsan_run* run) {
 
 tensorsan_status* tensorsan_run_set_input(tensorsan_run* run, const char* name,
                                           const tensorsan_tensor* tensor) {
-  return Guarded(
-      [&] { JobOf(run).SetInput(NotNull(name, "name"), NotNull(tensor, "tensor")->tensor, false); });
+  return Guarded([&] {
+    NotNull(tensor, "tensor");
+    JobOf(run).SetInput(NotNull(name, "name"), tensor->tensor, tensor->key, false);
+  });
 }
 
 tensorsan_status* tensorsan_run_give_input(tensorsan_run* run, const char* name, tensorsan_tensor* tensor) {
   const std::unique_ptr<tensorsan_tensor> given(tensor);
   return Guarded([&] {
-    JobOf(run).SetInput(NotNull(name, "name"), std::move(NotNull(tensor, "tensor")->tensor), true);
+    NotNull(tensor, "tensor");
+    JobOf(run).SetInput(NotNull(name, "name"), std::move(tensor->tensor), tensor->key, true);
   });
 }
 
@@ -108,6 +112,14 @@ tensorsan_status* tensorsan_run_set_check_mute(tensorsan_run* run, bool mute) {
   return Guarded([&] { JobOf(run).settings().check_options.mute = mute; });
 }
 
+tensorsan_status* tensorsan_run_set_check_backward(tensorsan_run* run, bool backward) {
+  return Guarded([&] { JobOf(run).settings().check_options.backward = backward; });
+}
+
+tensorsan_status* tensorsan_run_set_tape(tensorsan_run* run, tensorsan_tape* tape) {
+  return Guarded([&] { JobOf(run).settings().tape = NotNull(tape, "tape")->tape; });
+}
+
 tensorsan_status* tensorsan_run_execute(tensorsan_run* run) { return Finish(run, &Job::Execute); }
 tensorsan_status* tensorsan_run_wait(tensorsan_run* run) { return Finish(run, &Job::Wait); }
 
@@ -128,8 +140,12 @@ void tensorsan_run_cancel(tensorsan_run* run) {
 }
 
 tensorsan_status* tensorsan_run_take_output(tensorsan_run* run, const char* name, tensorsan_tensor** out) {
-  return Create(
-      out, [&] { return std::make_unique<tensorsan_tensor>(JobOf(run).TakeOutput(NotNull(name, "name"))); });
+  return Create(out, [&] {
+    auto [tensor, key] = JobOf(run).TakeOutput(NotNull(name, "name"));
+    auto output = std::make_unique<tensorsan_tensor>(std::move(tensor));
+    if (key != 0) output->key = key;
+    return output;
+  });
 }
 
 size_t tensorsan_run_finding_count(const tensorsan_run* run) {

@@ -158,6 +158,7 @@ const void* tensorsan_tensor_data(const tensorsan_tensor* tensor) {
 
 void* tensorsan_tensor_mutable_data(tensorsan_tensor* tensor) {
   if (!HoldsNumbers(tensor)) return nullptr;
+  tensor->key = Tape::NewKey();  // A tape would not see the change.
   Tensor& held = tensor->tensor;
   if (held.is_sole_owner()) return held.mutable_data();
   return NullOnFailure([&] {

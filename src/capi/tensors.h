@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "session/tape.h"
 #include "tensor/tensor.h"
 
 struct tensorsan_tensor {
@@ -10,6 +11,7 @@ struct tensorsan_tensor {
 
   const tensorsan::Shape shape;  // The caller may point at it while `tensor` is replaced by a copy.
   tensorsan::Tensor tensor;
+  tensorsan::Tape::Key key = tensorsan::Tape::NewKey();
 
   // The caller reads a cache through a dense copy, and the cache itself can go on growing.
   mutable std::mutex mutex;

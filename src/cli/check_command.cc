@@ -6,6 +6,7 @@
 #include "report/headroom_report.h"
 #include "report/html_report.h"
 #include "report/json_report.h"
+#include "report/loss_scale_report.h"
 #include "report/names.h"
 #include "report/proof_report.h"
 #include "report/sarif_report.h"
@@ -31,6 +32,7 @@ std::string ReportAsText(const Arguments& arguments, const CheckReport& report, 
         HeadroomAsText(report.headroom, arguments.all_headroom ? SIZE_MAX : kLeastHeadroomShown, palette) +
         "\n";
   }
+  if (report.loss_scales) text += LossScalesAsText(*report.loss_scales, palette) + "\n";
   if (report.proof) text += ProofAsText(*report.proof, palette) + (report.runs > 0 ? "\n" : "");
   if (!text.empty()) text.insert(0, "\n");
   return report.runs > 0 ? text + TallyAsText(report.findings, report.suppressed.size(), palette) + "\n"

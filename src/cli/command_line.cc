@@ -145,6 +145,8 @@ void DefineCheck(CLI::App& command, Arguments& arguments) {
       ->type_name("DIR")
       ->excludes("--input");
   AddNarrowing(command, arguments);
+  command.add_flag("--backward", arguments.check.backward,
+                   "Check the gradient too. With --as fp16, give the loss scales that suit it.");
   AddSearch(command, arguments);
   AddNumber(
       command, "--tolerance", arguments.check.tolerance, 0.0, 1e6,

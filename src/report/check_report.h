@@ -31,6 +31,7 @@ struct CheckReport {
   std::vector<SearchedRange> ranges;
   std::optional<Proof> proof;
   int64_t runs = 1;
+  std::optional<LossScales> loss_scales;  // Those that suit every run.
 };
 
 }  // namespace tensorsan

@@ -8,6 +8,7 @@
 #include "report/html_plots.h"
 #include "report/html_style.h"
 #include "report/html_text.h"
+#include "report/loss_scale_report.h"
 #include "report/names.h"
 #include "report/source_file.h"
 #include "report/text_report.h"
@@ -119,6 +120,7 @@ class PageWriter {
     }
     body += TableAsHtml({"Headroom", HeadroomRows(report.headroom, SIZE_MAX), ">>"},
                         "How many times larger each result could be and still fit its type.");
+    if (report.loss_scales) body += TableAsHtml({"Loss scales", LossScaleRows(*report.loss_scales), "<<"});
     body += RangesAsHtml(report.ranges);
     if (report.proof) body += ProofAsHtml(*report.proof);
     for (const HtmlPage::Table& table : page_.tables) body += TableAsHtml(table);

@@ -36,6 +36,7 @@ Json FindingAsJson(const Finding& finding) {
   json["value"] = ValueOf(finding);
   json["message"] = finding.message;
   json["module"] = TextOrNull(finding.origin.scope);
+  json["in_gradient"] = finding.in_gradient;
   json["count"] = finding.count;
   json["total"] = finding.total;
   json["operands"] = Json::array();
@@ -71,6 +72,16 @@ Json HeadroomAsJson(const Headroom& entry) {
   return json;
 }
 
+Json LossScalesAsJson(const LossScales& scales) {
+  const auto scale = [&](int exponent) { return scales.empty() ? Json() : Json(std::ldexp(1.0, exponent)); };
+  return {{"least", scale(scales.least)},
+          {"most", scale(scales.most)},
+          {"node", scales.limit->name},
+          {"op", TextOrNull(scales.limit->op)},
+          {"source", TextOrNull(scales.limit->source)},
+          {"stand_in", scales.stand_in}};
+}
+
 }  // namespace
 
 std::string ReportAsJson(const CheckReport& report) {
@@ -85,6 +96,7 @@ std::string ReportAsJson(const CheckReport& report) {
     findings.back()["suppressed_by"] = suppressed.entry;
   }
   for (const Headroom& entry : report.headroom) json["headroom"].push_back(HeadroomAsJson(entry));
+  if (report.loss_scales) json["loss_scales"] = LossScalesAsJson(*report.loss_scales);
   for (const auto& [input, low, high] : report.ranges) {
     json["ranges"].push_back({{"input", input}, {"low", low}, {"high", high}});
   }

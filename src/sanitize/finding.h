@@ -62,6 +62,7 @@ struct Finding {
   std::vector<std::string> outputs;  // Those that it harms.
   std::string effect;
   std::string help;
+  bool in_gradient = false;  // It harms a gradient, and no output of the model.
 
   // After many runs: how many showed the fault, and the one that the rest of this finding describes.
   int64_t runs = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "sanitize/finding.h"
@@ -19,6 +20,8 @@ struct CheckOptions {
 
   // For a long-lived session: an alarm that proved harmless is diagnosed again only now and then.
   bool mute = false;
+
+  bool backward = false;  // Check the gradient too: see docs/backward.md.
 };
 
 // How near a node, a weight or an input comes to the end of its 16-bit type.
@@ -30,11 +33,23 @@ struct Headroom {
   double factor() const { return LargestFinite(type) / peak; }  // Below 1, it overflows.
 };
 
+// The powers of two by which a loss may be multiplied, so that its gradient survives float16.
+struct LossScales {
+  int least = 0;  // An exponent. If it is above `most`, no scale will do.
+  int most = 0;
+  OriginPtr limit;        // The node whose gradient overflows at the next scale.
+  bool stand_in = false;  // The model has no scalar output, so the loss is one of ours.
+
+  bool empty() const { return least > most; }
+};
+
 struct Outcome {
   std::vector<Tensor> outputs;     // Empty if a fault stopped the run. With `as`, those of the narrow run.
   std::vector<Finding> findings;   // Errors, then notes, each in the graph's order.
   std::vector<Headroom> headroom;  // In the graph's order. Empty unless some float is 16 bits wide.
   bool diagnosed = false;  // Whether the screen tripped, so that the model ran again on the exact plan.
+  std::optional<LossScales> loss_scales;
+  uint64_t run = 0;  // Its number in the session, which decides what the random operators draw.
 };
 
 }  // namespace tensorsan

@@ -21,6 +21,13 @@ void MergedRuns::Add(const Run& run, const Outcome& outcome) {
   if (runs_++ == 0) tightest_ = run;
   AddFindings(run, outcome.findings);
   AddHeadroom(run, outcome.headroom);
+  if (outcome.loss_scales) AddLossScales(*outcome.loss_scales);
+}
+
+void MergedRuns::AddLossScales(const LossScales& scales) {
+  const int least = std::max(scales.least, loss_scales_.value_or(scales).least);
+  if (!loss_scales_ || scales.most < loss_scales_->most) loss_scales_ = scales;
+  loss_scales_->least = least;
 }
 
 void MergedRuns::AddFindings(const Run& run, const std::vector<Finding>& findings) {
@@ -28,7 +35,7 @@ void MergedRuns::AddFindings(const Run& run, const std::vector<Finding>& finding
   for (const Finding& finding : findings) {
     Key key(finding.origin.kind, finding.origin.name, static_cast<int>(finding.kind), 0);
     std::get<3>(key) = repeats[key]++;
-    const auto [place, is_new] = finding_places_.try_emplace(key, findings_.size());
+    const auto [place, is_new] = finding_places_.try_emplace({key, finding.in_gradient}, findings_.size());
     if (is_new) findings_.emplace_back();
     Merged& merged = findings_[place->second];
     if (is_new || (finding.severity == Severity::kError && merged.finding.severity == Severity::kNote)) {
@@ -57,7 +64,7 @@ void MergedRuns::AddHeadroom(const Run& run, const std::vector<Headroom>& headro
 }
 
 CheckReport MergedRuns::Report(const Model& model) const {
-  CheckReport report{.headroom = headroom_, .runs = runs_};
+  CheckReport report{.headroom = headroom_, .runs = runs_, .loss_scales = loss_scales_};
   for (const Merged& merged : findings_) report.findings.push_back(merged.finding);
   if (runs_ == 1) return report;
   Positions positions;

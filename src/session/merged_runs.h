@@ -41,12 +41,14 @@ class MergedRuns {
 
   void AddFindings(const Run& run, const std::vector<Finding>& findings);
   void AddHeadroom(const Run& run, const std::vector<Headroom>& headroom);
+  void AddLossScales(const LossScales& scales);
 
   int64_t runs_ = 0;
   std::vector<Merged> findings_;
-  std::map<Key, size_t> finding_places_;
+  std::map<std::pair<Key, bool>, size_t> finding_places_;  // A fault of the gradient is another fault.
   std::vector<Headroom> headroom_;
   std::map<Key, size_t> headroom_places_;
+  std::optional<LossScales> loss_scales_;
   Run tightest_;
   double greatest_fill_ = 0;  // The inverse of the least headroom.
 };

@@ -141,6 +141,7 @@ std::vector<std::string> FlagsOf(const CheckOptions& options) {
   std::vector<std::string> flags;
   if (options.as != ElementType::kUnknown)
     flags = {"--as", options.as == ElementType::kF16 ? "fp16" : "bf16"};
+  if (options.backward) flags.emplace_back("--backward");
   if (!options.clamp) flags.emplace_back("--no-clamp");
   if (options.tolerance != CheckOptions().tolerance) {
     flags.insert(flags.end(), {"--tolerance", Format("{}", options.tolerance)});

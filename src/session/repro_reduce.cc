@@ -351,7 +351,7 @@ class Reducer {
 
 bool IsSameFault(const Finding& a, const Finding& b) {
   return a.kind == b.kind && a.severity == b.severity && a.origin.name == b.origin.name &&
-         a.origin.op == b.origin.op;
+         a.origin.op == b.origin.op && a.in_gradient == b.in_gradient;
 }
 
 int64_t CountComputingNodes(const Graph& graph) {

@@ -12,6 +12,8 @@
 #include "ops/text_scope.h"
 #include "runtime/self_check.h"
 #include "sanitize/checker.h"
+#include "session/backward_check.h"
+#include "session/backward_model.h"
 #include "session/chosen_isa.h"
 #include "session/variables.h"
 #include "tensor/cache.h"
@@ -95,6 +97,7 @@ class Session::State {
         pool(options.threads > 0 ? options.threads : AvailableCores()),
         contexts(pool, options.self_check),
         checker(model, isa, options.reference),
+        backwards(model, isa, options.reference),
         variables(model) {}
 
   const Model model;
@@ -102,6 +105,7 @@ class Session::State {
   ThreadPool pool;
   ContextShelf contexts;
   Checker checker;
+  BackwardModels backwards;
   Variables variables;
   std::atomic<uint64_t> runs = 0;
 };
@@ -118,7 +122,8 @@ std::string_view Session::instruction_set() const { return kernels::Name(state_-
 Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
   const Variables::Turn turn = state_->variables.Lend(inputs);
   ContextShelf::Loan loan(state_->contexts, options);
-  const DrawScope draws(state_->runs++);
+  const uint64_t run = state_->runs++;
+  const DrawScope draws(run);
   const TextScope new_texts;
   std::vector<Tensor> texts;  // Sharing them keeps the run from reusing or freeing their memory.
   std::ranges::copy_if(inputs, std::back_inserter(texts), HoldsStrings);
@@ -128,6 +133,7 @@ Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) cons
     if (input.is_sole_owner()) context.given_up.push_back(input.data());
   }
   Outcome outcome = WithOwnStrings(state_->checker.Run(inputs, context));
+  outcome.run = run;
   for (Tensor& output : outcome.outputs) {
     if (output.cache() != nullptr && !options.grow_caches) output = Dense(output);
   }
@@ -140,12 +146,38 @@ Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
   std::vector<Tensor> arguments = Dense(inputs);
   const Variables::Turn turn = state_->variables.Lend(arguments);
   ContextShelf::Loan loan(state_->contexts, run_options);
-  const DrawScope draws(state_->runs++);
+  const uint64_t run = state_->runs++;
+  const DrawScope draws(run);
   const TextScope new_texts;
   Outcome outcome = WithOwnStrings(state_->checker.Check(arguments, options, loan.context()));
+  outcome.run = run;
+  if (options.backward) {
+    CheckBackward({state_->model, state_->checker, state_->backwards, arguments, options, loan.context()},
+                  outcome);
+  }
   // A simulation is no run of the model itself.
   if (options.as == ElementType::kUnknown) state_->variables.Keep(outcome.outputs);
   return outcome;
+}
+
+std::vector<Tensor> Session::PullBack(const std::vector<Tensor>& inputs, uint64_t run,
+                                      const std::vector<Tensor>& cotangents,
+                                      const std::vector<size_t>& wanted, const RunOptions& options) const {
+  BackwardRequest request{.inputs = wanted};
+  std::vector<Tensor> seeds;
+  for (size_t i = 0; i < cotangents.size(); ++i) {
+    if (!cotangents[i]) continue;
+    request.outputs.push_back(i);
+    seeds.push_back(cotangents[i]);
+  }
+  BackwardModel& backward = state_->backwards.For(request);
+  ContextShelf::Loan loan(state_->contexts, options);
+  const DrawScope draws(run);
+  const TextScope new_texts;
+  Outcome outcome = backward.checker().Run(backward.Arguments(inputs, seeds), loan.context());
+  if (outcome.findings.empty()) return std::move(outcome.outputs);
+  const Finding& fault = outcome.findings.front();
+  throw Error(ErrorKind::kFault, Format("{}: {}", Quoted(fault.origin.name), fault.message), fault.help);
 }
 
 std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Observer& observer) const {

@@ -52,6 +52,12 @@ class Session {
   Outcome Check(const std::vector<Tensor>& inputs, const CheckOptions& options = {},
                 const RunOptions& run_options = {}) const;
 
+  // Goes back through the run that had these inputs and this Outcome::run. `cotangents` has one for each
+  // output, or an absent tensor. Gives the gradients of the inputs at the positions `wanted`.
+  std::vector<Tensor> PullBack(const std::vector<Tensor>& inputs, uint64_t run,
+                               const std::vector<Tensor>& cotangents, const std::vector<size_t>& wanted,
+                               const RunOptions& options = {}) const;
+
   // See sanitize/observer.h.
   std::vector<Tensor> Observe(const std::vector<Tensor>& inputs, const Observer& observer) const;
 

@@ -450,4 +450,57 @@ TEST(Containers, AreGivenAndTakenInParts) {
   ExpectInvalid("row 0 of its table", [&] { bad.Execute(); });
 }
 
+Tensor Divided(tensorsan::Tape& tape, const Session& session, const Tensor& x, const Tensor& d) {
+  return Request(session).RecordOn(tape).SetInput("x", x).SetInput("d", d).Start().Wait().TakeOutput("y");
+}
+
+TEST(Tape, GoesBackThroughRunsThatAreGone) {
+  tensorsan::Tape tape;
+  std::vector<float> borrowed = {8, -4};
+  const Tensor x = Tensor::Borrow({2}, borrowed.data(), 2);
+  const Tensor d = Floats({2, 4});
+  tape.Watch(x);
+  tape.Watch(d);
+  const Tensor y = Divided(tape, Load(kDivide), Divided(tape, Load(kDivide), x, d), d);
+  borrowed[0] = 0;
+  const std::vector<Tensor> gradients = tape.Gradients({&y}, {&x, &d});
+  EXPECT_THAT(gradients[0].ToVector<float>(), ElementsAre(0.25, 0.0625));  // 1 / d^2.
+  EXPECT_THAT(gradients[1].ToVector<float>(), ElementsAre(-2, 0.125));     // -2 x / d^3.
+  const Tensor cotangent = Floats({4, -16});
+  EXPECT_THAT(tape.Gradients({&y}, {&x}, {&cotangent})[0].ToVector<float>(), ElementsAre(1, -1));
+}
+
+TEST(Tape, KeepsAnInputThatIsGivenUp) {
+  tensorsan::Tape tape;
+  const Tensor d = Floats({2, 4});
+  tape.Watch(d);
+  const Tensor y = Request(Load(kDivide))
+                       .RecordOn(tape)
+                       .GiveInput("x", Floats({8, -4}))
+                       .SetInput("d", d)
+                       .Execute()
+                       .TakeOutput("y");
+  EXPECT_THAT(tape.Gradients({&y}, {&d})[0].ToVector<float>(), ElementsAre(-2, 0.25));
+}
+
+TEST(Tape, RefusesMisuse) {
+  tensorsan::Tape tape;
+  const Tensor x = Floats({1});
+  const Tensor d = Floats({2});
+  tape.Watch(x);
+  Tensor y = Divided(tape, Load(kDivide), x, d);
+  ExpectInvalid("source 0 is neither watched", [&] { tape.Gradients({&y}, {&d}); });
+  ExpectInvalid("a target", [&] { tape.Gradients({nullptr}, {&x}); });
+  ExpectInvalid("has no gradient", [&] { tape.Watch(Tensor::Of<int64_t>({}, {1})); });
+  y.mutable_data<float>()[0] = 3;
+  ExpectInvalid("target 0 is neither watched", [&] { tape.Gradients({&y}, {&x}); });
+}
+
+TEST(Tape, ACheckGoesBackwardToo) {
+  Request run(Load("graph(%x: f32[n]) { %y = Sqrt(%x) return %y }"));
+  run.GiveInput("x", Floats({4, 0})).EnableCheck({.backward = true}).Execute();
+  ASSERT_EQ(run.error_count(), 1);
+  EXPECT_EQ(run.findings()[0].message, "the gradient of Sqrt is infinite at 0");
+}
+
 }  // namespace
