@@ -1,4 +1,4 @@
-"""Fine-tunes a classifier's head on a frozen backbone, with the gradient tape. It needs onnx, and no framework.
+"""Fine-tunes a classifier's head on a frozen backbone, with the gradient tape. It needs onnx.
 
 python -m examples.fine_tune.train
 """

@@ -156,8 +156,7 @@ BackwardModel::Narrow& BackwardModel::Narrowed(bool clamp) {
   for (size_t i = 0; i < seeds.size(); ++i) {
     if (IsRounded(seeds[i])) seeds[i]->uses()[0].user->origins = {seed_origins_[i]};
   }
-  narrow.reset(
-      new Narrow{std::move(model), ExactPlan(isa_)});  // NOLINT(modernize-make-unique): it cannot move.
+  narrow = std::make_unique<Narrow>(std::move(model), isa_);
   return *narrow;
 }
 

@@ -32,6 +32,8 @@ class BackwardModel {
  public:
   // The model in 16 bits. Each gradient is rounded, but not the steps inside the rule that gives it.
   struct Narrow {
+    Narrow(Model simulated, kernels::Isa isa) : model(std::move(simulated)), plan(isa) {}
+
     Model model;
     ExactPlan plan;
   };
