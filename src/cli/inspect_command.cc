@@ -84,6 +84,9 @@ ExitStatus InspectCommand(const Arguments& arguments, Console& console) {
     console.Print(
         PrintGraph(session.LoweredGraph(), {.elide_large_constants = true, .origins = OriginDetail::kNames}));
   } else if (arguments.ir) {
+    if (!model.races.empty() ||
+        std::ranges::any_of(model.outputs, [](const Port& port) { return !port.feeds.empty(); }))
+      console.Note("the text describes the first run: it keeps no variable between runs, and no race");
     console.Print(
         ModelAsText(model, {.elide_large_constants = arguments.brief || console.output_is_terminal()}));
   } else {

@@ -33,7 +33,7 @@ class IntegerLines final : public Kernel {
     const Window& window = shape_.conv.window;
     const int64_t channels = layout_.columns;
     const int64_t block = kBlockPanels * loops_.panel_width;
-    const auto cycles = static_cast<double>(8 * window.width.output * channels / loops_.lanes);
+    const auto cycles = static_cast<double>(8 * window.width.output * CeilDivide(channels, loops_.lanes));
     ForRanges(call.workers, window.batch * window.height.output, cycles,
               [&](Range lines, std::byte* scratch) {
                 auto* const terms = reinterpret_cast<PanelTerms*>(scratch);

@@ -87,12 +87,11 @@ FOREIGN = {
     ".npz": zipped("x.npy"),
     "pickle": pickle.dumps([1, 2]),
     "safetensors": (8).to_bytes(8, "little") + b'{"a":{}}',
-    "TFLite": b"\x1c\0\0\0TFL3" + bytes(32),
     "GGUF": b"GGUF\3\0\0\0",
     "HDF5": b"\x89HDF\r\n\x1a\n",
     "gzip": gzip.compress(echo().SerializeToString()),
     "tar archive": tarfile.TarInfo("model.onnx").tobuf(),
-    "not ONNX": bytes(100),
+    "of another kind": bytes(100),
     "cut short": echo().SerializeToString()[:20],
     "no graph": b"\x08\x0a",
 }

@@ -10,6 +10,9 @@
 
 // The operands' order is that of ONNX Runtime's schemas. An expansion's nodes all keep the origin of the one
 // that they stand for.
+#include "base/arithmetic.h"
+#include "base/memory.h"
+
 namespace tensorsan::onnx {
 namespace {
 
@@ -162,6 +165,7 @@ Value* MatMulToFloat(Expansion& node, std::string_view core) {
 // The first `count` codes of each row of bytes. A byte's first code is in its lowest bits.
 Value* Unpack(Expansion& node, Value* rows, int64_t count, int64_t bits) {
   if (bits == 8) return rows;
+  RequireMemory(CheckedMultiply(count, 2 * (sizeof(int64_t) + 1)));
   std::vector<int64_t> bytes(count);
   std::vector<uint8_t> shifts(count);
   for (int64_t i = 0; i < count; ++i) {

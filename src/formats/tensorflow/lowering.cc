@@ -158,7 +158,8 @@ const Dims& Lowering::DimsOf(const Value* value) const {
   if (value->type.shape) return *value->type.shape;
   RejectMisfits();
   throw Error(ErrorKind::kUnsupported, "the rank of an input is not known before a run",
-              "export the model with a shape for each input; sizes may be None");
+              "export the model with a shape for each input, whose sizes may be None, and with axes for each "
+              "tf.squeeze");
 }
 
 void Lowering::RequireRank(const Value* value, int64_t rank, std::string_view what) const {

@@ -31,7 +31,8 @@ struct Step {
   std::vector<int> after;  // Steps that must end first, though it reads nothing of them.
   Attributes attributes;
   std::vector<std::string> callees;
-  std::vector<std::optional<Shape>> hints;  // What the file says of the results' shapes.
+  std::optional<std::vector<std::string>> names;  // Of its results, if they do not go by the step's.
+  std::vector<std::optional<Shape>> hints;        // What the file says of the results' shapes.
 
   template <typename T>
   T Attribute(std::string_view name, T fallback) const {

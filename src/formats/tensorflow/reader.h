@@ -17,7 +17,8 @@ bool IsGraphDef(std::string_view bytes);
 Model ReadSavedModel(const std::shared_ptr<const MappedFile>& file, const std::string& folder,
                      const std::string& signature);
 
-// `outputs` names tensors, with commas between. If it is empty, they are those that nothing reads.
+// `outputs` names tensors, with commas between, and as ^NODE what else must run. If it is empty, they are
+// those that nothing reads.
 Model ReadGraphDef(const std::shared_ptr<const MappedFile>& file, const std::string& outputs);
 
 }  // namespace tensorsan

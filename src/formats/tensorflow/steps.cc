@@ -46,7 +46,10 @@ void NameResults(const Step& step, const Frame& frame, const Items& results, siz
     if (value == nullptr || owner != &frame.region || value->id() < first_new_value ||
         value->producer() == nullptr)
       continue;
-    if (value->name.empty()) value->name = i == 0 ? step.origin.name : Format("{}:{}", step.origin.name, i);
+    if (!value->name.empty() || (step.names && i >= step.names->size())) continue;
+    value->name = step.names ? (*step.names)[i]
+                  : i == 0   ? step.origin.name
+                             : Format("{}:{}", step.origin.name, i);
   }
 }
 
@@ -73,12 +76,14 @@ Items StepImporter::Run(const Function& function, const Frame& frame, const Item
     try {
       onnx::CheckNodeCount(count_ += 1 + std::ssize(step.inputs) / 16);
       is_located_ = false;
+      const Error* inherited = nullptr;
       for (const Edge& edge : step.inputs) {
         const auto failure = failures.find(edge.step);
-        is_located_ = failure != failures.end();
-        if (is_located_) throw Error(*failure->second);
-        inputs.push_back(ResultOf(function, results, edge));
+        if (failure != failures.end()) inherited = failure->second.get();
+        inputs.push_back(failure != failures.end() ? Item() : ResultOf(function, results, edge));
       }
+      is_located_ = inherited != nullptr;
+      if (is_located_) throw Error(*inherited);
       if (step.op == kArgument) {
         const auto index = static_cast<size_t>(step.Attribute("index", int64_t{0}));
         Require(index < arguments.size(), "its function is called with too few inputs");
@@ -88,9 +93,12 @@ Items StepImporter::Run(const Function& function, const Frame& frame, const Item
       }
       search.Note(number, std::span(context_.accesses).subspan(accesses));
     } catch (const Error& error) {
-      const std::string node = Format("node {} ({})", Quoted(step.origin.name), Printable(step.origin.op));
+      const std::string node = Format("node {} ({})", Quoted(step.origin.name),
+                                      Printable(step.origin.op.empty() ? step.op : step.origin.op));
+      const std::string_view help =
+          error.kind() == ErrorKind::kUnsupported ? context_.program.remedy : std::string_view();
       const auto located =
-          std::make_shared<Error>(std::exchange(is_located_, true) ? error : error.Within(node));
+          std::make_shared<Error>(std::exchange(is_located_, true) ? error : error.Within(node, help));
       if (!tolerates_ || error.kind() == ErrorKind::kLimit) throw Error(*located);
       failures[number] = located;
       for (const Item& input : inputs) {

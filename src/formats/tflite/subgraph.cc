@@ -90,6 +90,7 @@ class Translator {
   }
 
   Edge Add(Step step) {
+    if (step.origin.kind == Origin::Kind::kNode) step.names.emplace();
     onnx::CheckNodeCount(std::ssize(function_.steps) / 4);
     file_.buffer.Charge(step.origin.name.size() + 16 * step.inputs.size() + 16);
     function_.steps.push_back(std::move(step));
@@ -208,6 +209,9 @@ class Translator {
     for (size_t i = 0; i < outputs.size(); ++i) {
       Edge result{made, static_cast<int>(i)};
       if (!activation.empty()) result = Add(activation, {result});
+      // The real numbers bear the tensor's name, so that `diff` pairs them with those of a float model.
+      const bool is_real = !keeps_codes || !results[i]->coding;
+      function_.steps[result.step].names->push_back(is_real ? OriginOf({}, results[i]->name).name : "");
       edges_[outputs[i]] = keeps_codes ? result : Encoded(result, outputs[i]);
     }
     for (int i = 0; is_lstm && i < 2; ++i) {

@@ -18,7 +18,8 @@ class FlatBuffer {
   template <typename T>
   T Number(uint64_t offset) const {
     T number;
-    std::memcpy(&number, Bytes(offset, sizeof(T)).data(), sizeof(T));
+    const std::string_view bytes = Bytes(offset, sizeof(T));
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

@@ -101,6 +101,20 @@ def integer_arithmetic(x, y):
     ]
 
 
+@case(np.float32([0.01, 0.02, 0.3]), np.int8([-128, -127, 127, 5]), lite=False, onnx=False)
+def edges_of_types(steps, codes):
+    return [
+        *(tf.range(0.0, 1.0, step) for step in [*tf.unstack(steps), 0.01]),
+        tf.math.log(tf.math.erfc(steps * 20 + 1.8)),
+        codes // 3,
+        codes // -3,
+        tf.matmul(codes[None], codes[:, None], output_type=tf.int32),
+        tf.abs(tf.complex(steps * 1e22, steps * 1e22)),
+        tf.abs(tf.signal.fft(tf.cast(steps, tf.complex64))),
+        tf.quantization.fake_quant_with_min_max_vars(steps, 0.0, 0.0),
+    ]
+
+
 @case(floats(2, 3, 4), free=[0, 1])
 def reductions(x):
     reducers = [tf.reduce_sum, tf.reduce_mean, tf.reduce_prod, tf.reduce_max, tf.reduce_min]

@@ -189,3 +189,18 @@ def test_the_lstm_of_tflite_matches_litert(tmp_path, extras):
     session, peer = tensorsan.load(path), LiteRuntime(path)
     for x in np.random.default_rng(0).standard_normal((2, 1, 5, 3), np.float32):
         assert not mismatches(session.run(x), peer.run({"x": x}))
+
+
+def test_diff_pairs_a_saved_model_with_its_int8_form(tf, tmp_path):
+    rng, module = np.random.default_rng(0), tf.Module()
+    x, w, b = (rng.standard_normal(shape, np.float32) for shape in [(1, 8, 8, 3), (3, 3, 3, 4), (4,)])
+    module.f = tf.function(
+        lambda x: {"y": tf.nn.leaky_relu(tf.nn.bias_add(tf.nn.conv2d(x, w, 1, "VALID"), b))},
+        input_signature=[tf.TensorSpec(x.shape)],
+    )
+    converter = tf.lite.TFLiteConverter.from_saved_model(
+        str(saved(tf, tmp_path, module, serving_default=module.f))
+    )
+    converter.optimizations, converter.representative_dataset = [tf.lite.Optimize.DEFAULT], lambda: [[x]]
+    assert tensorsan.diff(tmp_path, converter.convert(), x, tolerance=0.05).ok
+    assert not tensorsan.diff(tmp_path, converter.convert(), x, tolerance=0.001).ok

@@ -320,3 +320,30 @@ def test_the_outputs_of_a_graph_can_be_named_and_a_default_need_not_be_given():
     )
     assert [one(model, x=np.float32(3), **more) for more in ({}, {"k": np.float32(5)})] == [-6, -15]
     assert tensorsan.load(model, signature="middle,y:0").run(np.float32(3)) == {"middle": 6, "y:0": -6}
+
+
+def test_a_variable_starts_as_its_first_assignment_and_a_write_can_be_named():
+    nodes = [variable("v", []), constant("one", 1.0), constant("nine", 9.0), placeholder("x", [])]
+    nodes += [node("first", "AssignVariableOp", "v", "one"), node("later", "AssignVariableOp", "v", "nine")]
+    nodes += [
+        node("a", "NoOp", "^first"),
+        node("b", "NoOp", "^later"),
+        node("y", "ReadVariableOp", "v", dtype=F32),
+    ]
+    session = tensorsan.load(
+        graph_def([*nodes, node("w", "AssignVariableOp", "v", "x", "^y")]), signature="y,^w"
+    )
+    assert [session.run(np.float32(x))["y"] for x in (5, 6)] == [1, 5]
+
+
+def test_an_initializer_draws_its_numbers_or_says_what_it_lacks():
+    def model(op):
+        nodes = [variable("v", [4000]), constant("size", [4000]), node("drawn", op, "size", dtype=F32)]
+        nodes += [node("set", "AssignVariableOp", "v", "drawn"), node("init", "NoOp", "^set")]
+        return graph_def([*nodes, node("y", "ReadVariableOp", "v", dtype=F32)])
+
+    drawn = one(model("TruncatedNormal"))
+    assert np.abs(drawn).max() < 2
+    assert drawn.std() == pytest.approx(0.88, abs=0.03)
+    with pytest.raises(tensorsan.UnsupportedError, match=r"'v' could not be loaded.*RandomGamma"):
+        tensorsan.load(model("RandomGamma"))

@@ -71,20 +71,31 @@ std::vector<std::pair<std::string, Edge>> GuessOutputs(const Function& graph,
   return outputs.empty() ? reads : outputs;
 }
 
-// Groups of plain assignments that need no input, as tf.global_variables_initializer makes.
+// Groups of plain assignments that need no input, as tf.global_variables_initializer makes. If several assign
+// one variable, the first in the file counts: it was made with the variable.
 Function GuessInitializer(const Function& graph, const std::vector<int>& unread) {
   const std::vector<bool> is_fed = Needs(graph, unread, {"Placeholder", "Restore", "IteratorGetNext"});
-  const auto assigns = [&](int number) {
-    const std::string& op = graph.steps[number].op;
-    return op == "Assign" || op == "NoOp" ||
-           StartsWithAny(op, {"AssignVariableOp", "LookupTableImport", "InitializeTable"});
+  const auto assigns = [&](const Step& step) {
+    return !step.inputs.empty() &&
+           (step.op == "Assign" ||
+            StartsWithAny(step.op, {"AssignVariableOp", "LookupTableImport", "InitializeTable"}));
+  };
+  const auto is_group = [&](int number) {
+    const Step& step = graph.steps[number];
+    return step.op == "NoOp" && !is_fed[number] && std::ranges::all_of(step.after, [&](int member) {
+             return graph.steps[member].op == "NoOp" || assigns(graph.steps[member]);
+           });
   };
   Function initializer = graph;
-  for (const int number : unread) {
-    const Step& step = graph.steps[number];
-    if (step.op == "NoOp" && !is_fed[number] && std::ranges::all_of(step.after, assigns))
-      initializer.effects.push_back(number);
+  std::ranges::copy_if(unread, std::back_inserter(initializer.effects), is_group);
+  std::map<int, int> first_assignments;
+  for (const int number : Schedule(initializer)) {
+    if (!assigns(graph.steps[number])) continue;
+    int& first = first_assignments.try_emplace(graph.steps[number].inputs[0].step, number).first->second;
+    first = std::min(first, number);
   }
+  initializer.effects.clear();
+  for (const auto& [variable, number] : first_assignments) initializer.effects.push_back(number);
   return initializer;
 }
 
@@ -114,13 +125,20 @@ Model ReadGraphDef(const std::shared_ptr<const MappedFile>& file, const std::str
   tf::GraphDef graph(file->bytes(), file);
   const std::vector<int> unread = tf::UnreadSteps(graph.graph());
   std::vector<std::pair<std::string, tf::Edge>> fetched;
+  std::vector<int> effects;
   if (outputs.empty()) {
     fetched = tf::GuessOutputs(graph.graph(), unread);
   } else {
-    for (const std::string_view name : SplitAt(outputs, ','))
-      fetched.emplace_back(Trim(name), graph.Find(Trim(name)));
+    for (const std::string_view listed : SplitAt(outputs, ',')) {
+      const std::string_view name = Trim(listed);
+      if (name.starts_with('^')) {
+        effects.push_back(graph.Find(name.substr(1)).step);
+      } else {
+        fetched.emplace_back(name, graph.Find(name));
+      }
+    }
   }
-  tf::Program program = graph.Extract({}, fetched);
+  tf::Program program = graph.Extract({}, fetched, effects);
   program.initializers.push_back(tf::GuessInitializer(graph.graph(), unread));
   Model model = tf::Import(program);
   model.format = "TensorFlow GraphDef";

@@ -183,7 +183,8 @@ const Function& GraphDef::FindFunction(const std::string& name) {
 }
 
 Program GraphDef::Extract(const std::vector<std::pair<Port, Edge>>& fed,
-                          const std::vector<std::pair<std::string, Edge>>& fetched) {
+                          const std::vector<std::pair<std::string, Edge>>& fetched,
+                          const std::vector<int>& effects) {
   Program program{
       .main = graph_,
       .find_function = [this](const std::string& name) -> const Function& { return FindFunction(name); },
@@ -192,6 +193,7 @@ Program GraphDef::Extract(const std::vector<std::pair<Port, Edge>>& fed,
     program.outputs.push_back(name);
     program.main.outputs.push_back(edge);
   }
+  program.main.effects = effects;
   Feed(program, fed);
   std::vector<int> needed = Schedule(program.main);
   std::ranges::sort(needed);

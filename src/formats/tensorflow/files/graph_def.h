@@ -27,7 +27,8 @@ class GraphDef {
   // Makes a program of the graph. The tensors that are fed become its inputs, and so do the placeholders that
   // the outputs need besides. The program refers to this object.
   Program Extract(const std::vector<std::pair<Port, Edge>>& fed,
-                  const std::vector<std::pair<std::string, Edge>>& fetched);
+                  const std::vector<std::pair<std::string, Edge>>& fetched,
+                  const std::vector<int>& effects = {});
 
  private:
   using Numbers = std::unordered_map<std::string_view, int>;

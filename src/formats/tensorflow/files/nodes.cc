@@ -40,8 +40,11 @@ class AttributeParser {
   AttributeParser(Step& step, const std::shared_ptr<const MappedFile>& file) : step_(step), file_(file) {}
 
   void Parse(std::string_view name, std::string_view message) {
+    constexpr int64_t kComplex64 = 8;
     if (name.starts_with('_') && name != "_output_shapes") return;
     ForEachField(message, [&](const Field& field) {
+      if (name == "DstT" && field.number() == kType && field.Integer() == kComplex64)
+        Add("is_complex", int64_t{1});
       // clang-format off
       switch (field.number()) {
         case kList: return ParseList(name, field.Bytes());

@@ -2,6 +2,7 @@
 
 #include "base/function_ref.h"
 #include "formats/tensorflow/rules/rules.h"
+#include "ops/elementwise.h"
 #include "ops/random.h"
 
 // Element-wise operators, products of matrices, and random numbers.
@@ -27,7 +28,12 @@ Value* AddAll(Lowering& c) {
 Value* FloorDivide(Lowering& c) {
   Value *x = c.In(0), *y = c.In(1);
   if (!IsInteger(x->type.element)) return c.Make("Floor", {c.Make("Div", {x, y})});
-  return c.Make("Div", {c.Make("Sub", {x, c.Make("Mod", {x, y})}), y});
+  Value* quotient = c.Make("Div", {x, y});
+  if (IsUnsignedInteger(x->type.element)) return quotient;
+  // Where the two remainders differ, the quotient was rounded up.
+  Value* is_exact =
+      c.Make("Equal", {c.Make("Mod", {x, y}), c.Make("Sub", {x, c.Make("Mul", {quotient, y})})});
+  return c.Make("Sub", {quotient, c.CastLike(c.Make("Not", {is_exact}), x)});
 }
 
 Value* Remainder(Lowering& c) { return c.Make("Mod", c.Ins(0, 2), {{"fmod", int64_t{1}}}); }
@@ -87,7 +93,41 @@ Value* Shift(Lowering& c) {
   return c.Make("BitwiseXor", {shifted(c.Make("BitwiseXor", {x, signs})), signs});
 }
 
-Value* Cast(Lowering& c) { return c.Make("Cast", {c.In(0)}, {{"to", static_cast<int64_t>(c.Type("DstT"))}}); }
+Items Convert(Lowering& c) {
+  const Frame& frame = c.frame();
+  if (c.Int("DstT") != 0 || !c.Flag("is_complex"))
+    return {{frame.Hold(c.Make("Cast", {c.In(0)}, {{"to", static_cast<int64_t>(c.Type("DstT"))}}))}};
+  Value* real = c.CastTo(c.In(0), kF32);
+  return {{.tensor = frame.Hold(real), .imaginary = frame.Hold(c.Zeros(kF32, c.ShapeOf(real)))}};
+}
+
+// TensorFlow spells GELU as x / 2 * erfc(-x * c), whose tail is too small to matter.
+bool IsOfGelu(const Value* x) {
+  const Node* product = x->ProducerIf<Mul>();
+  const auto is_factor = [](const Value* value) {
+    const Tensor& factor = value->type.constant;
+    return factor.size() == 1 && std::abs(factor.FloatAt(0) - 1 / std::numbers::sqrt2) < 1e-3;
+  };
+  return product != nullptr && product->operand(0)->ProducerIf<Neg>() != nullptr &&
+         is_factor(product->operand(1));
+}
+
+// 1 - erf(x) loses its digits in the tail, where Laplace's continued fraction takes over.
+Value* ComplementaryError(Lowering& c) {
+  constexpr double kTail = 2, kZeroFrom = 30;
+  constexpr int kTerms = 24;
+  Value* x = c.In(0);
+  Value* near = c.Make("Sub", {c.ScalarLike(1, x), c.Make("Erf", {x})});
+  if (IsOfGelu(x)) return near;
+  Value* far = Clipped(c, x, kTail, kZeroFrom);
+  Value* fraction = far;
+  for (int k = kTerms; k > 0; --k)
+    fraction = c.Make("Add", {far, c.Make("Div", {c.ScalarLike(k / 2.0, x), fraction})});
+  Value* bell = c.Make(
+      "Mul", {c.Make("Exp", {c.Make("Neg", {Square(c, far)})}), c.ScalarLike(std::numbers::inv_sqrtpi, x)});
+  return c.Make("Where",
+                {c.Make("Less", {x, c.ScalarLike(kTail, x)}), near, c.Make("Div", {bell, fraction})});
+}
 
 Value* Bucketize(Lowering& c) {
   const std::vector<float> bounds = c.step().Attribute("boundaries", std::vector<float>());
@@ -99,7 +139,8 @@ Value* Bucketize(Lowering& c) {
 
 Value* Multiply(Lowering& c) {
   const auto factor = [&](size_t position, bool is_transposed) {
-    return is_transposed ? c.MoveAxis(c.In(position), -1, -2) : c.In(position);
+    Value* value = c.Int("Tout") != 0 ? c.CastTo(c.In(position), c.Type("Tout")) : c.In(position);
+    return is_transposed ? c.MoveAxis(value, -1, -2) : value;
   };
   return c.Make("MatMul", {factor(0, c.Flag("transpose_a") || c.Flag("adj_x")),
                            factor(1, c.Flag("transpose_b") || c.Flag("adj_y"))});
@@ -122,6 +163,19 @@ Value* Draw(Lowering& c, std::string_view op, Value* operand, Attributes attribu
   const std::string stream = Format("{}/{}", c.step().origin.name, c.context().streams++);
   attributes.push_back({std::string(kStreamAttribute), StreamNamed(stream)});
   return c.Make(op, {operand}, attributes);
+}
+
+// A number beyond two deviations is drawn again. After these rounds, one in a hundred million still is.
+Value* DrawTruncated(Lowering& c) {
+  constexpr int kRounds = 6;
+  Value* like = c.Zeros(c.Type("dtype", kF32), c.Sizes(0));
+  Value* result = like;
+  for (int round = 0; round < kRounds; ++round) {
+    Value* drawn = Draw(c, "RandomNormalLike", like);
+    result =
+        c.Make("Where", {c.Make("Less", {c.Make("Abs", {drawn}), c.ScalarLike(2, like)}), drawn, result});
+  }
+  return result;
 }
 
 Value* DrawIntegers(Lowering& c) {
@@ -162,13 +216,14 @@ Rules MathRules() {
       {"Select", Select},
       {"LeftShift", Shift},
       {"RightShift", Shift},
-      {"Cast", Cast},
+      {"Cast", Convert},
       {"Bucketize", Bucketize},
       {"MatMul", Multiply},
       {"BatchMatMul", Multiply},
       {"BatchMatMulV2", Multiply},
       {"BatchMatMulV3", Multiply},
       {"MatrixBandPart", Band},
+      {"TruncatedNormal", DrawTruncated},
       {"RandomUniformInt", DrawIntegers},
   };
   for (const std::string_view same :
@@ -182,9 +237,7 @@ Rules MathRules() {
   rules["Square"] = [](Lowering& c) { return Square(c, c.In(0)); };
   rules["SquaredDifference"] = [](Lowering& c) { return Square(c, c.Make("Sub", c.Ins(0, 2))); };
   rules["Rsqrt"] = [](Lowering& c) { return c.Make("Reciprocal", {c.Make("Sqrt", {c.In(0)})}); };
-  rules["Erfc"] = [](Lowering& c) {
-    return c.Make("Sub", {c.ScalarLike(1, c.In(0)), c.Make("Erf", {c.In(0)})});
-  };
+  rules["Erfc"] = ComplementaryError;
   rules["NotEqual"] = [](Lowering& c) { return c.Make("Not", {c.Make("Equal", c.Ins(0, 2))}); };
   rules["IsFinite"] = [](Lowering& c) {
     return c.Make("Not", {c.Make("Or", {c.Make("IsNaN", {c.In(0)}), c.Make("IsInf", {c.In(0)})})});

@@ -26,6 +26,10 @@ Value* FakeQuantize(Lowering& c) {
   const bool has_inputs = c.input_count() > 1;
   Value* low = has_inputs ? c.In(1) : number(c.Real("min", -6));
   Value* high = has_inputs ? c.In(2) : number(c.Real("max", 6));
+  // A range that training has not set yet gives zeros.
+  Value* is_unset = c.Make("And", {c.Make("Equal", {low, number(0)}), c.Make("Equal", {high, number(0)})});
+  high = c.Make("Where", {is_unset, number(1), high});
+  x = c.Make("Where", {is_unset, number(0), x});
   Value* scale = c.Make("Div", {c.Make("Sub", {high, low}), c.Make("Sub", {highest, lowest})});
   Value* zero =
       round(c.Make("Clip", {c.Make("Sub", {lowest, c.Make("Div", {low, scale})}), lowest, highest}));

@@ -20,7 +20,9 @@ Items PassOn(Lowering& c) {
 
 Value* Literal(Lowering& c) {
   const Tensor value = c.step().Attribute("value", Tensor());
-  if (!value) Fail(ErrorKind::kUnsupported, "its value is missing, or has a type that is not supported");
+  if (!value)
+    Fail(ErrorKind::kUnsupported,
+         "its value is missing, or is complex or of another type that is not supported");
   const Ints shape = c.IntList("fills");
   return shape.empty() ? c.Constant(value) : c.Filled(c.Constant(value), c.Integers(shape));
 }
@@ -237,6 +239,14 @@ Value* BroadcastShape(Lowering& c) {
   return c.CastLike(c.Make("Where", {c.Make("Equal", {first, c.Integer(1)}), second, first}), c.In(0));
 }
 
+// TensorFlow counts the numbers in their own type. In a wider one, 1 / 0.01F is more than 100.
+Value* Range(Lowering& c) {
+  Value *start = c.In(0), *step = c.In(2);
+  if (!IsFloat(start->type.element)) return c.Make("Range", {start, c.In(1), step});
+  Value* count = c.Wide(c.Make("Ceil", {c.Make("Div", {c.Make("Sub", {c.In(1), start}), step})}));
+  return c.Make("Add", {c.Make("Mul", {c.CastLike(c.Positions(count), start), step}), start});
+}
+
 // What the types prove costs nothing.
 Value* EnsureShape(Lowering& c) {
   Value* data = c.In(0);
@@ -305,7 +315,7 @@ Rules ShapeRules() {
       {"MatrixDiagPartV3", MatrixDiagPart},
       {"BroadcastArgs", BroadcastShape},
       {"EnsureShape", EnsureShape},
-      {"Range", "Range"},
+      {"Range", Range},
   };
   for (const auto* op : {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient",
                          "CheckNumerics", "CheckNumericsV2", "PlaceholderWithDefault", "DeepCopy", "Print",

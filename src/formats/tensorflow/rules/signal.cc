@@ -49,10 +49,12 @@ Items Transform(Lowering& c) {
   return Unpaired(c, c.Make("DFT", {Paired(c), nullptr, c.Integer(-2)}, {{"inverse", inverse}}));
 }
 
+// The squares of float32 neither overflow nor underflow in float64.
 Value* Magnitude(Lowering& c) {
-  Value *real = Part(c, false), *imaginary = Part(c, true);
-  return c.Make("Sqrt",
-                {c.Make("Add", {c.Make("Mul", {real, real}), c.Make("Mul", {imaginary, imaginary})})});
+  Value *real = c.CastTo(Part(c, false), ElementType::kF64),
+        *imaginary = c.CastTo(Part(c, true), ElementType::kF64);
+  Value* sum = c.Make("Add", {c.Make("Mul", {real, real}), c.Make("Mul", {imaginary, imaginary})});
+  return c.CastLike(c.Make("Sqrt", {sum}), Part(c, false));
 }
 
 Items FromParts(Lowering& c) {
