@@ -140,6 +140,7 @@ void AddSearch(CLI::App& command, Arguments& arguments) {
 }
 
 void DefineCheck(CLI::App& command, Arguments& arguments) {
+  command.preparse_callback([&arguments](size_t) { arguments.check.afresh = true; });
   AddJobOptions(command, arguments);
   AddPath(command, "--data", arguments.data, "Check each sample in this folder, and merge the findings.")
       ->type_name("DIR")

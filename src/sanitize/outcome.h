@@ -22,6 +22,10 @@ struct CheckOptions {
   bool mute = false;
 
   bool backward = false;  // Check the gradient too: see docs/backward.md.
+
+  // Start from the variables' first values, and leave the session's alone, so that the inputs tell the whole
+  // case.
+  bool afresh = false;
 };
 
 // How near a node, a weight or an input comes to the end of its 16-bit type.

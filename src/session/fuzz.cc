@@ -28,6 +28,7 @@ class Fuzzer {
         random_(options.seed),
         guide_(session, ranges, check) {
     check_.mute = false;
+    check_.afresh = true;
     // A range for an input with a default asks for that input to vary.
     for (std::vector<Tensor>& sample : samples_) {
       for (size_t i = 0; i < sample.size(); ++i) {

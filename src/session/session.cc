@@ -144,7 +144,7 @@ Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) cons
 Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& options,
                        const RunOptions& run_options) const {
   std::vector<Tensor> arguments = Dense(inputs);
-  const Variables::Turn turn = state_->variables.Lend(arguments);
+  const Variables::Turn turn = options.afresh ? Variables::Turn() : state_->variables.Lend(arguments);
   ContextShelf::Loan loan(state_->contexts, run_options);
   const uint64_t run = state_->runs++;
   const DrawScope draws(run);
@@ -156,7 +156,7 @@ Outcome Session::Check(const std::vector<Tensor>& inputs, const CheckOptions& op
                   outcome);
   }
   // A simulation is no run of the model itself.
-  if (options.as == ElementType::kUnknown) state_->variables.Keep(outcome.outputs);
+  if (options.as == ElementType::kUnknown && !options.afresh) state_->variables.Keep(outcome.outputs);
   return outcome;
 }
 
