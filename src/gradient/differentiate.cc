@@ -4,6 +4,7 @@
 
 #include "gradient/activity.h"
 #include "gradient/rule_table.h"
+#include "ir/inference.h"
 
 namespace tensorsan {
 namespace {
@@ -66,6 +67,8 @@ class ReverseSweep {
       if (b.Wants(i) && !MayBeFloat(b.x(i).type()) && !PassesCodes(b.node()))
         FailWithoutRule(Format("{} on quantised values", b.node().op().name()));
     }
+    // A rule may count on operands and attributes that fit together.
+    if (b.node().regions().empty() && !b.y().type()) ApplyShapeRule(b.node());
     rule(b);
   }
 

@@ -1,8 +1,9 @@
+#include "ops/pooling.h"
+
 #include <algorithm>
 
 #include "gradient/rule_table.h"
 #include "gradient/window.h"
-#include "ops/pooling.h"
 
 namespace tensorsan {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 void MaxPoolRule(Backward& b) {
   MaxPool pool = b.op<MaxPool>();
   if (pool.channels_last) FailWithoutRule("a window over channels-last images");
+  pool.CheckRank(pool.kernel_shape.size());
   pool.storage_order = false;
   const Term all = b.List({-1});
   const Term places = Reshaped(b.Of(b.MakeNode(pool, {b.x()}, 2)->result(1)), all);
@@ -18,7 +20,8 @@ void MaxPoolRule(Backward& b) {
   bool may_miss = false;  // A window that holds only padding has the place -1.
   for (size_t axis = 0; axis < pool.kernel_shape.size(); ++axis) {
     const SpatialAxis stated = pool.Stated(axis);
-    may_miss |= stated.dilation > 1 || std::max(stated.pad_before, stated.pad_after) >= pool.kernel_shape[axis];
+    may_miss |=
+        stated.dilation > 1 || std::max(stated.pad_before, stated.pad_after) >= pool.kernel_shape[axis];
   }
   if (may_miss) dy = Drop(Apply("Less", places, 0), dy);
   b.Give(0, ReshapedAs(AddAt(dy, places, 0, ProductOfSizes(b.x(), AxesFrom(0, b.x().rank()))), b.x()));
@@ -36,20 +39,23 @@ Term SpreadEvenly(const Sliding& sliding, Term image) {
     const Term spread = sliding.Spread(image, Ones(SizeAlong(image, 1), sliding), channels.constant());
     return ReshapedAs(spread, sliding.large);
   }
-  const Term planes = Reshaped(image, Join({ProductOfSizes(image, {0, 1}), s.List({1}), Sizes(image, 2, image.rank())}));
+  const Term planes =
+      Reshaped(image, Join({ProductOfSizes(image, {0, 1}), s.List({1}), Sizes(image, 2, image.rank())}));
   return ReshapedAs(sliding.Spread(planes, Ones(s.List({1}), sliding), 1), sliding.large);
 }
 
 // What each window's sum is divided by.
 Term Divisors(Backward& b, const AveragePool& pool, const Sliding& sliding) {
-  const bool is_padded = pool.pads_to_same() || std::ranges::any_of(pool.pads, [](int64_t pad) { return pad > 0; });
+  const bool is_padded =
+      pool.pads_to_same() || std::ranges::any_of(pool.pads, [](int64_t pad) { return pad > 0; });
   const bool overhangs = pool.ceil_mode && pool.auto_pad == AutoPad::kNotSet;
   if (!overhangs && (pool.count_include_pad || !is_padded))
     return Number(static_cast<double>(ElementCount(sliding.kernel)), b.x());
   Term divisors = Number(1, b.x());
   for (int64_t axis = 0; axis < sliding.rank(); ++axis) {
     const SpatialAxis stated = pool.Stated(axis);
-    const Term starts = Iota(SizeAlong(b.y(), axis + 2)) * static_cast<double>(stated.stride) - sliding.before[axis];
+    const Term starts =
+        Iota(SizeAlong(b.y(), axis + 2)) * static_cast<double>(stated.stride) - sliding.before[axis];
     const Term taps =
         Unsqueezed(starts, {1}) + Iota(b.List({sliding.kernel[axis]})) * static_cast<double>(stated.dilation);
     const Term size = SizeAlong(b.x(), axis + 2);

@@ -18,7 +18,8 @@ std::optional<Integers> KnownList(const Terms& parts) {
   return values;
 }
 
-// The paddings before and then after the large image. Where windows stop short of its end, the latter is negative.
+// The paddings before and then after the large image. Where windows stop short of its end, the latter is
+// negative.
 Terms Paddings(const Sliding& sliding) {
   Terms pads = sliding.before;
   for (int64_t axis = 0; axis < sliding.rank(); ++axis) pads.push_back(sliding.Overhang(axis));
@@ -48,7 +49,8 @@ Term Patches(const Sliding& sliding, Term image) {
   const int64_t rank = sliding.rank();
   const Term framed = sliding.Framed(MoveAxis(image, 1, -1), 1);
   const Term pixels = Reshaped(
-      framed, Join({SizeAlong(image, 0), ProductOfSizes(framed, AxesFrom(1, rank + 1)), SizeAlong(image, 1)}));
+      framed,
+      Join({SizeAlong(image, 0), ProductOfSizes(framed, AxesFrom(1, rank + 1)), SizeAlong(image, 1)}));
   const auto is_pointwise = [&](int64_t axis) {
     return sliding.kernel[axis] == 1 && sliding.window.strides[axis] == 1;
   };
@@ -69,9 +71,11 @@ Term Patches(const Sliding& sliding, Term image) {
 
 }  // namespace
 
-Sliding::Sliding(const WindowAttributes& attributes, Integers kernel_sizes, Term large_image, Term small_image)
+Sliding::Sliding(const WindowAttributes& attributes, Integers kernel_sizes, Term large_image,
+                 Term small_image)
     : kernel(std::move(kernel_sizes)), large(large_image), small(small_image) {
   if (attributes.channels_last) FailWithoutRule("a window over channels-last images");
+  Require(!kernel.empty(), "its window has no axis");
   attributes.CheckRank(kernel.size());
   for (int64_t axis = 0; axis < rank(); ++axis) {
     const SpatialAxis stated = attributes.Stated(axis);
@@ -104,7 +108,8 @@ Term Sliding::Convolve(Term image, Term weights, int64_t group) const {
   Speller& s = *image.speller;
   Term result = s(Conv{window, group}, {Framed(image), weights});
   for (int64_t axis = 2; axis < rank() + 2; ++axis) {
-    if (result.dim(axis) != small.dim(axis)) result = Sliced(result, axis, s.List({0}), SizeAlong(small, axis));
+    if (result.dim(axis) != small.dim(axis))
+      result = Sliced(result, axis, s.List({0}), SizeAlong(small, axis));
   }
   return result;
 }

@@ -128,6 +128,23 @@ def test_a_wrong_name_is_explained(tensorsan, tmp_path, layer, of, wrt, cause):
     assert list(tmp_path.iterdir()) == [layer]
 
 
+@pytest.mark.parametrize(
+    ("node", "cause"),
+    [
+        ("MatMul(%x, %x)", "the inner sizes differ"),
+        ("Conv(%x, %x)", "the weights"),
+        ("MaxPool(%x) {kernel_shape = [2, 2], strides = [1]}", "the data"),
+        ("BitCast(%x) {to = f32}", "no gradient rule for BitCast"),
+    ],
+)
+def test_a_node_that_cannot_be_differentiated_is_named(tensorsan, tmp_path, node, cause):
+    source = tmp_path / "m.ir"
+    source.write_text(f'version 1\ngraph(%x: f32[2, 3]) {{ %y = {node} from("odd") return %y }}')
+    result = tensorsan.raw("grad", source, "--of", "y", "--wrt", "x", "-o", tmp_path / "g.onnx")
+    assert result.returncode == 2
+    assert all(part in result.stderr for part in ("m.ir", "'odd'", cause, "help:")), result.stderr
+
+
 @pytest.mark.heavy
 def test_a_quantiser_learns_its_scales_as_in_pytorch(tensorsan, tmp_path):
     import torch

@@ -148,11 +148,14 @@ def test_optimize_gives_back_the_kind_of_thing_it_was_given(tmp_path):
 
 def test_grad_gives_a_model_of_the_gradients(tmp_path):
     proto = model(
-        [node("Mul", ["x", "w"], ["y"])], [port("x", ["n"])], [port("y", ["n"])], [weight("w", values(3))]
+        [node("Mul", ["x", "w"], ["y"])],
+        [port("x", ["n"])],
+        [port("y", ["n"])],
+        [weight("w", np.float32([3]))],
     )
     gradient = ts.grad(proto, of="y", wrt=["x", "w"])
     onnx.checker.check_model(gradient, full_check=True)
-    results = ts.run(gradient, {"x": values(2, 5)})
+    results = ts.run(gradient, {"x": np.float32([2, 5])})
     assert {name: value.tolist() for name, value in results.items()} == {"grad_x": [3, 3], "grad_w": [7]}
     assert ts.load(ts.grad(proto, tmp_path / "g.onnx", of="y", wrt="x", dims={"n": 4})).inputs[0].shape == (
         4,
