@@ -1,7 +1,8 @@
+#include "ops/activation.h"
+
 #include <numbers>
 
 #include "gradient/rule_table.h"
-#include "ops/activation.h"
 
 namespace tensorsan {
 namespace {
@@ -89,14 +90,12 @@ void AddActivationRules(RuleTable& rules) {
     b.Give(0, Keep(Apply("Greater", Apply("Abs", b.x()), b.op<Shrink>().lambd), b.dy()));
   });
   rules.Add("Elu", [](Backward& b) { GiveLeaky(b, ExpOfNegative(b.x()) * b.op<Elu>().alpha); });
-  rules.Add("Celu", [](Backward& b) {
-    GiveLeaky(b, Apply("Exp", Apply("Min", b.x(), 0) / b.op<Celu>().alpha));
-  });
+  rules.Add("Celu",
+            [](Backward& b) { GiveLeaky(b, Apply("Exp", Apply("Min", b.x(), 0) / b.op<Celu>().alpha)); });
   rules.Add("Selu", SeluRule);
   rules.Add("Sigmoid", [](Backward& b) { b.Give(0, b.dy() * (b.y() * (1 - b.y()))); });
-  rules.Add("HardSigmoid", [](Backward& b) {
-    b.Give(0, Keep(Between(b.y(), 0, 1), b.dy() * b.op<HardSigmoid>().alpha));
-  });
+  rules.Add("HardSigmoid",
+            [](Backward& b) { b.Give(0, Keep(Between(b.y(), 0, 1), b.dy() * b.op<HardSigmoid>().alpha)); });
   rules.Add("Swish", SwishRule);
   rules.Add("HardSwish", HardSwishRule);
   rules.Add("Softplus", [](Backward& b) { b.Give(0, b.dy() * Apply("Sigmoid", b.x())); });

@@ -1,6 +1,7 @@
+#include "ops/convolution.h"
+
 #include "gradient/rule_table.h"
 #include "gradient/window.h"
-#include "ops/convolution.h"
 
 namespace tensorsan {
 namespace {
@@ -35,7 +36,8 @@ void ConvRule(Backward& b) {
 void ConvTransposeRule(Backward& b) {
   const ConvTranspose& conv = b.op<ConvTranspose>();
   Sliding sliding(conv, KernelOf(b.x(1)), b.y(), b.x());
-  for (int64_t axis = 0; axis < sliding.rank() && (conv.pads_to_same() || !conv.output_shape.empty()); ++axis) {
+  for (int64_t axis = 0; axis < sliding.rank() && (conv.pads_to_same() || !conv.output_shape.empty());
+       ++axis) {
     const auto extra = static_cast<double>(conv.output_padding.empty() ? 0 : conv.output_padding.at(axis));
     const Term total = Apply("Max", sliding.Reach(axis) + extra - SizeAlong(b.y(), axis + 2), 0);
     sliding.before[axis] = conv.auto_pad == AutoPad::kSameUpper ? total / 2 : (total + 1) / 2;

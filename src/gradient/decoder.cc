@@ -17,8 +17,6 @@ void TensorScatterRule(Backward& b) {
 
 }  // namespace
 
-void AddDecoderRules(RuleTable& rules) {
-  rules.Add("TensorScatter", TensorScatterRule);
-}
+void AddDecoderRules(RuleTable& rules) { rules.Add("TensorScatter", TensorScatterRule); }
 
 }  // namespace tensorsan

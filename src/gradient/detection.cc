@@ -2,8 +2,6 @@
 
 namespace tensorsan {
 
-void AddDetectionRules(RuleTable& rules) {
-  rules.AddFlat({"NonMaxSuppression"});
-}
+void AddDetectionRules(RuleTable& rules) { rules.AddFlat({"NonMaxSuppression"}); }
 
 }  // namespace tensorsan

@@ -1,8 +1,9 @@
+#include "ops/einsum.h"
+
 #include <algorithm>
 #include <string>
 
 #include "gradient/rule_table.h"
-#include "ops/einsum.h"
 
 namespace tensorsan {
 namespace {
@@ -97,8 +98,6 @@ void EinsumRule(Backward& b) {
 
 }  // namespace
 
-void AddEinsumRules(RuleTable& rules) {
-  rules.Add("Einsum", EinsumRule);
-}
+void AddEinsumRules(RuleTable& rules) { rules.Add("Einsum", EinsumRule); }
 
 }  // namespace tensorsan

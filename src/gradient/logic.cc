@@ -11,8 +11,8 @@ void WhereRule(Backward& b) {
 }  // namespace
 
 void AddLogicRules(RuleTable& rules) {
-  rules.AddFlat({"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "IsNaN", "IsInf", "Not", "And", "Or",
-                 "Xor", "BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift"});
+  rules.AddFlat({"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual", "IsNaN", "IsInf", "Not", "And",
+                 "Or", "Xor", "BitwiseNot", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "BitShift"});
   rules.Add("Where", WhereRule);
 }
 

@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/matmul.h"
+
+#include "gradient/rule_table.h"
 
 namespace tensorsan {
 namespace {

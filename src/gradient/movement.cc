@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/movement.h"
+
+#include "gradient/rule_table.h"
 
 namespace tensorsan {
 namespace {

@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/normalization.h"
+
+#include "gradient/rule_table.h"
 
 namespace tensorsan {
 namespace {
@@ -15,7 +16,8 @@ void LogSoftmaxRule(Backward& b) {
 // Data brought to a mean square of one along some axes, in at least float32.
 class Standardized {
  public:
-  Standardized(Term x, Integers axes, float epsilon, bool centered) : axes_(std::move(axes)), centered_(centered) {
+  Standardized(Term x, Integers axes, float epsilon, bool centered)
+      : axes_(std::move(axes)), centered_(centered) {
     const Term deviation = Centered(Widened(x));
     factor_ = Apply("Reciprocal", Apply("Sqrt", MeanOver(deviation * deviation, axes_) + epsilon));
     value_ = deviation * factor_;
@@ -59,7 +61,9 @@ void LayerRule(Backward& b) {
   GiveNormalized(b, Standardized(b.x(), axes, norm.epsilon, kCentered), b.dy(), b.x(1));
 }
 
-Term PerChannel(Backward& b, size_t operand) { return Unsqueezed(b.x(operand), AxesFrom(1, b.x().rank() - 1)); }
+Term PerChannel(Backward& b, size_t operand) {
+  return Unsqueezed(b.x(operand), AxesFrom(1, b.x().rank() - 1));
+}
 
 void BatchRule(Backward& b) {
   RefuseStatistics(b);
@@ -104,7 +108,8 @@ void LpRule(Backward& b) {
   const Term slope = op.p == 1 ? Apply("Sign", b.x()) : b.y();  // Of the norm.
   const Term norm = SumOver(b.x() * slope, {op.axis});
   const Term is_zero = Apply("Equal", norm, 0);
-  b.Give(0, Drop(is_zero, b.dy() - slope * SumOver(b.dy() * b.y(), {op.axis})) / (norm + CastAs(is_zero, norm)));
+  b.Give(0,
+         Drop(is_zero, b.dy() - slope * SumOver(b.dy() * b.y(), {op.axis})) / (norm + CastAs(is_zero, norm)));
 }
 
 // Each channel becomes the sum of itself and so many neighbours.

@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/quantization.h"
+
+#include "gradient/rule_table.h"
 #include "ops/rules.h"
 #include "ops/wide.h"
 
@@ -20,8 +21,9 @@ class Parameters {
 
   void GiveScale(Term each) const {
     const Term scale = b_.x(1);
-    const Term sum = !IsShared() && layout_.block_size > 0 ? AddAt(each, Blocks(), Axis(), SizeAlong(scale, Axis()))
-                                                          : SumAs(each, Spread(1));
+    const Term sum = !IsShared() && layout_.block_size > 0
+                         ? AddAt(each, Blocks(), Axis(), SizeAlong(scale, Axis()))
+                         : SumAs(each, Spread(1));
     b_.Give(1, CastAs(ReshapedAs(sum, scale), scale));
   }
 

@@ -3,7 +3,8 @@
 namespace tensorsan {
 
 void AddRandomRules(RuleTable& rules) {
-  rules.AddFlat({"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial"});
+  rules.AddFlat(
+      {"RandomNormal", "RandomUniform", "RandomNormalLike", "RandomUniformLike", "Bernoulli", "Multinomial"});
 }
 
 }  // namespace tensorsan

@@ -1,10 +1,11 @@
+#include "ops/recurrent.h"
+
 #include <algorithm>
 #include <cctype>
 
-#include "gradient/rule_table.h"
 #include "gradient/region.h"
+#include "gradient/rule_table.h"
 #include "ops/activation.h"
-#include "ops/recurrent.h"
 
 namespace tensorsan {
 namespace {
@@ -25,16 +26,33 @@ constexpr Activation kActivations[] = {
     {"relu", [](Term x, float, float) { return Apply("Relu", x); }},
     {"softsign", [](Term x, float, float) { return Apply("Softsign", x); }},
     {"softplus", [](Term x, float, float) { return Apply("Softplus", x); }},
-    {"leakyrelu", [](Term x, float a, float) { return (*x.speller)(LeakyRelu{{}, a}, {x}); }, 1, 0.01F},
-    {"thresholdedrelu", [](Term x, float a, float) { return (*x.speller)(ThresholdedRelu{{}, a}, {x}); }, 1, 1},
-    {"elu", [](Term x, float a, float) { return (*x.speller)(Elu{{}, a}, {x}); }, 1, 1},
+    {"leakyrelu",
+     [](Term x, float a, float) {
+       return (*x.speller)(LeakyRelu{{}, a}, {x});
+     },
+     1, 0.01F},
+    {"thresholdedrelu",
+     [](Term x, float a, float) {
+       return (*x.speller)(ThresholdedRelu{{}, a}, {x});
+     },
+     1, 1},
+    {"elu",
+     [](Term x, float a, float) {
+       return (*x.speller)(Elu{{}, a}, {x});
+     },
+     1, 1},
     {"affine", [](Term x, float a, float b) { return x * a + b; }, 2, 1, 0},
     {"scaledtanh", [](Term x, float a, float b) { return Apply("Tanh", x * b) * a; }, 2, 1, 1},
-    {"hardsigmoid", [](Term x, float a, float b) { return (*x.speller)(HardSigmoid{{}, a, b}, {x}); }, 2, 0.2F, 0.5F},
+    {"hardsigmoid",
+     [](Term x, float a, float b) {
+       return (*x.speller)(HardSigmoid{{}, a, b}, {x});
+     },
+     2, 0.2F, 0.5F},
 };
 
 // Those of the first direction, then those of the second.
-std::vector<Activation> ActivationsOf(const RecurrentAttributes& layer, const std::vector<std::string>& defaults) {
+std::vector<Activation> ActivationsOf(const RecurrentAttributes& layer,
+                                      const std::vector<std::string>& defaults) {
   const std::vector<std::string>& names = layer.activations.empty() ? defaults : layer.activations;
   std::vector<Activation> activations;
   size_t alphas = 0;
@@ -72,7 +90,9 @@ struct Cell {
   Term Recur(Term hidden) const { return Apply("MatMul", hidden, recurrence) + recurrence_bias; }
 };
 
-Terms Step(const RNN& /*layer*/, const Cell& cell) { return {cell.Activate(0, cell.input + cell.Recur(cell.state[0]))}; }
+Terms Step(const RNN& /*layer*/, const Cell& cell) {
+  return {cell.Activate(0, cell.input + cell.Recur(cell.state[0]))};
+}
 
 Terms Step(const GRU& layer, const Cell& cell) {
   const Term hidden = cell.state[0];
@@ -80,7 +100,8 @@ Terms Step(const GRU& layer, const Cell& cell) {
   const Terms recurred = Divide(cell.Recur(hidden), 3, 1);
   const Term update = cell.Activate(0, input[0] + recurred[0]);
   const Term reset = cell.Activate(0, input[1] + recurred[1]);
-  const Term memory = layer.linear_before_reset ? reset * recurred[2] : Divide(cell.Recur(reset * hidden), 3, 1)[2];
+  const Term memory =
+      layer.linear_before_reset ? reset * recurred[2] : Divide(cell.Recur(reset * hidden), 3, 1)[2];
   return {(1 - update) * cell.Activate(1, input[2] + memory) + update * hidden};
 }
 
@@ -114,13 +135,14 @@ Terms RunDirection(Backward& b, const Terms& in, Term x, int64_t pass, const Act
 
   LoopBody body(b.node().origins, initial);
   const auto current = [&](Term steps) { return Pick(body.Capture(in_order(steps)), body.trip()); };
-  const Cell cell{.clip = layer.clip,
-                  .activations = activations,
-                  .input = current(Apply("MatMul", x, SwapLast(own(kW))) + biases[0]),
-                  .recurrence = body.Capture(SwapLast(own(kR))),
-                  .recurrence_bias = body.Capture(biases[1]),
-                  .peepholes = in.size() > kPeepholes && in[kPeepholes] ? body.Capture(own(kPeepholes)) : Term(),
-                  .state = body.state()};
+  const Cell cell{
+      .clip = layer.clip,
+      .activations = activations,
+      .input = current(Apply("MatMul", x, SwapLast(own(kW))) + biases[0]),
+      .recurrence = body.Capture(SwapLast(own(kR))),
+      .recurrence_bias = body.Capture(biases[1]),
+      .peepholes = in.size() > kPeepholes && in[kPeepholes] ? body.Capture(own(kPeepholes)) : Term(),
+      .state = body.state()};
   Terms next = Step(layer, cell);
   Term row = next[0];
   if (in[kLengths]) {

@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/reduction.h"
+
+#include "gradient/rule_table.h"
 
 namespace tensorsan {
 namespace {
@@ -35,8 +36,8 @@ void SumRule(Backward& b) { b.Give(0, ExpandedAs(Kept<ReduceSum>(b).dy, b.x()));
 void MeanRule(Backward& b) {
   const Kept<ReduceMean> r(b);
   const bool has_axes = r.x.type().shape && (!b.x(1) || b.x(1).type().KnownValue());
-  const Term count = has_axes ? ProductOfSizes(r.x, r.Axes())
-                              : Apply("Size", r.x) / Apply("Max", Apply("Size", r.y), 1);
+  const Term count =
+      has_axes ? ProductOfSizes(r.x, r.Axes()) : Apply("Size", r.x) / Apply("Max", Apply("Size", r.y), 1);
   b.Give(0, ExpandedAs(Shared(r.dy, count), r.x));
 }
 
@@ -78,7 +79,8 @@ Term SumOfLater(Backward& b, const ScanAttributes& scan, Term x) {
   return b(CumSum{{.exclusive = scan.exclusive, .reverse = !scan.reverse}}, {x, b.x(1)});
 }
 
-// Before a lane's first zero, dividing is safe. That zero is replaced by one, and later elements have no effect.
+// Before a lane's first zero, dividing is safe. That zero is replaced by one, and later elements have no
+// effect.
 void CumProdRule(Backward& b) {
   const CumProd& op = b.op<CumProd>();
   const Term is_zero = Apply("Equal", b.x(), 0);

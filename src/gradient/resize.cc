@@ -1,5 +1,6 @@
-#include "gradient/rule_table.h"
 #include "ops/resize.h"
+
+#include "gradient/rule_table.h"
 #include "ops/rules.h"
 
 namespace tensorsan {
@@ -26,7 +27,8 @@ Term ResizeRows(Backward& b, Term matrix, int64_t axis, int64_t entry, int64_t c
   return b(resize, operands);
 }
 
-// A resize is separable. What it makes of the positions, or of the identity matrix, tells how it treats an axis.
+// A resize is separable. What it makes of the positions, or of the identity matrix, tells how it treats an
+// axis.
 void ResizeRule(Backward& b) {
   const Resize& op = b.op<Resize>();
   const bool crops = op.coordinate_transformation_mode == Resize::Coordinates::kTfCropAndResize;
@@ -40,8 +42,8 @@ void ResizeRule(Backward& b) {
   for (int64_t entry = 0; entry < count; ++entry) {
     const int64_t axis = axes[entry];
     const Tensor scales = IsGiven(b.x(2)) ? b.x(2).type().constant : Tensor();
-    const bool stays =
-        IsGiven(b.x(3)) ? x.dim(axis) == b.y().dim(axis) : scales.size() == count && scales.FloatAt(entry) == 1;
+    const bool stays = IsGiven(b.x(3)) ? x.dim(axis) == b.y().dim(axis)
+                                       : scales.size() == count && scales.FloatAt(entry) == 1;
     if (stays && !crops) continue;
     const Term size = SizeAlong(x, axis);
     if (op.mode == Resize::Mode::kNearest && !crops) {
@@ -57,8 +59,6 @@ void ResizeRule(Backward& b) {
 
 }  // namespace
 
-void AddResizeRules(RuleTable& rules) {
-  rules.Add("Resize", ResizeRule);
-}
+void AddResizeRules(RuleTable& rules) { rules.Add("Resize", ResizeRule); }
 
 }  // namespace tensorsan

@@ -1,5 +1,5 @@
-#include "gradient/rule_table.h"
 #include "gradient/region.h"
+#include "gradient/rule_table.h"
 #include "ops/indexing.h"
 
 namespace tensorsan {
@@ -11,7 +11,9 @@ struct Tap {
   Term weight;
 };
 
-Term Clamped(Term x, Term last) { return Select(Apply("Less", x, 0), Number(0, x), Select(Apply("Greater", x, last), last, x)); }
+Term Clamped(Term x, Term last) {
+  return Select(Apply("Less", x, 0), Number(0, x), Select(Apply("Greater", x, last), last, x));
+}
 
 // Folds a coordinate into [low, low + span].
 Term Reflected(Term x, double low, Term span) {
@@ -50,19 +52,22 @@ void GridSampleRule(Backward& b) {
     const Term planes = Sizes(in[0], 0, 2);
     const Term count = ProductOfSizes(in[1], spatial);
     const Term image = Reshaped(in[0], Join({planes, ProductOfSizes(in[0], AxesFrom(2, rank + 2))}));
-    const Terms coordinates = Divide(Reshaped(in[1], Join({SizeAlong(in[0], 0), count, s.List({rank})})), rank, 2);
+    const Terms coordinates =
+        Divide(Reshaped(in[1], Join({SizeAlong(in[0], 0), count, s.List({rank})})), rank, 2);
     std::vector<Tap> corners = {{s.Index(0), Number(1, image)}};
     for (int64_t axis = 0; axis < rank; ++axis) {
       const Term extent = SizeAlong(in[0], axis + 2);
       const std::vector<Tap> taps = TapsAlong(b, SwapLast(coordinates[rank - 1 - axis]), extent);
       for (const Tap& corner : std::exchange(corners, {})) {
         for (const Tap& tap : taps)
-          corners.push_back({corner.position * extent + tap.position, corner.weight * CastAs(tap.weight, image)});
+          corners.push_back(
+              {corner.position * extent + tap.position, corner.weight * CastAs(tap.weight, image)});
       }
     }
     Term sum = Number(0, image);
     for (const Tap& corner : corners)
-      sum = sum + corner.weight * s(GatherElements{2}, {image, Apply("Expand", corner.position, Join({planes, count}))});
+      sum = sum + corner.weight *
+                      s(GatherElements{2}, {image, Apply("Expand", corner.position, Join({planes, count}))});
     return {sum};
   });
 }

@@ -1,5 +1,5 @@
-#include "gradient/rule_table.h"
 #include "gradient/region.h"
+#include "gradient/rule_table.h"
 #include "ops/registry.h"
 
 namespace tensorsan {
@@ -30,7 +30,8 @@ void DftRule(Backward& b) {
     const Term copies = Drop(Apply("Greater", twice, length), CastAs(is_paired, x) + 1);
     gradient = gradient * Unsqueezed(copies, AxesFrom(1, x.rank() - axis));
   }
-  b.Give(0, ReshapedAs(Sliced(Fitted(gradient, axis, SizeAlong(x, axis)), -1, b.List({0}), SizeAlong(x, -1)), x));
+  b.Give(0, ReshapedAs(Sliced(Fitted(gradient, axis, SizeAlong(x, axis)), -1, b.List({0}), SizeAlong(x, -1)),
+                       x));
 }
 
 void StftRule(Backward& b) {
@@ -42,7 +43,8 @@ void StftRule(Backward& b) {
     const Term starts = Iota((SizeAlong(signal, 1) - length) / integer(in[1]) + 1) * integer(in[1]);
     Term frames = Pick(signal, Unsqueezed(starts, {1}) + Iota(length), 1);
     if (in[2]) frames = frames * Unsqueezed(in[2], {1});
-    return {s(MakeOp("DFT", {{"onesided", b.AttributeOr<int64_t>("onesided", 1)}}), {frames, nullptr, s.Index(2)})};
+    return {s(MakeOp("DFT", {{"onesided", b.AttributeOr<int64_t>("onesided", 1)}}),
+              {frames, nullptr, s.Index(2)})};
   });
 }
 

@@ -24,14 +24,14 @@ def _resnet() -> torch.nn.Module:
         if hasattr(layer, "normalization"):
             layer.convolution = fuse_conv_bn_eval(layer.convolution, layer.normalization)
             layer.normalization = torch.nn.Identity()
-    return module  # type: ignore[no-any-return]
+    return module
 
 
 def _minilm() -> torch.nn.Module:
     repository = "sentence-transformers/all-MiniLM-L6-v2"
     module: Any = transformers.AutoModel.from_pretrained(repository, add_pooling_layer=False)
     module.embeddings.word_embeddings.padding_idx = None  # Else that row's gradient is withheld.
-    return module.eval()  # type: ignore[no-any-return]
+    return module.eval()
 
 
 @dataclass(frozen=True)
