@@ -26,28 +26,14 @@ constexpr Activation kActivations[] = {
     {"relu", [](Term x, float, float) { return Apply("Relu", x); }},
     {"softsign", [](Term x, float, float) { return Apply("Softsign", x); }},
     {"softplus", [](Term x, float, float) { return Apply("Softplus", x); }},
-    {"leakyrelu",
-     [](Term x, float a, float) {
-       return (*x.speller)(LeakyRelu{{}, a}, {x});
-     },
-     1, 0.01F},
-    {"thresholdedrelu",
-     [](Term x, float a, float) {
-       return (*x.speller)(ThresholdedRelu{{}, a}, {x});
-     },
-     1, 1},
-    {"elu",
-     [](Term x, float a, float) {
-       return (*x.speller)(Elu{{}, a}, {x});
-     },
-     1, 1},
+    {"leakyrelu", [](Term x, float a, float) { return (*x.speller)(LeakyRelu{{}, a}, {x}); }, 1, 0.01F},
+    {"thresholdedrelu", [](Term x, float a, float) { return (*x.speller)(ThresholdedRelu{{}, a}, {x}); }, 1,
+     1},
+    {"elu", [](Term x, float a, float) { return (*x.speller)(Elu{{}, a}, {x}); }, 1, 1},
     {"affine", [](Term x, float a, float b) { return x * a + b; }, 2, 1, 0},
     {"scaledtanh", [](Term x, float a, float b) { return Apply("Tanh", x * b) * a; }, 2, 1, 1},
-    {"hardsigmoid",
-     [](Term x, float a, float b) {
-       return (*x.speller)(HardSigmoid{{}, a, b}, {x});
-     },
-     2, 0.2F, 0.5F},
+    {"hardsigmoid", [](Term x, float a, float b) { return (*x.speller)(HardSigmoid{{}, a, b}, {x}); }, 2,
+     0.2F, 0.5F},
 };
 
 // Those of the first direction, then those of the second.
