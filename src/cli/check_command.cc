@@ -66,6 +66,12 @@ void WriteRepros(const Arguments& arguments, const Job& job, const MergedRuns& m
   if (errors == 0) console.Note("there is no error, so --repro wrote nothing");
   for (int64_t i = 0; i < std::min(errors, kMostRepros); ++i) {
     const Finding& finding = report.findings[i];
+    if (finding.other) {
+      console.Note(
+          Format("the race at {} is in the file's edges, and needs no repro", Quoted(finding.origin.name)));
+      RemoveRepro(ReproFolder(arguments, i));
+      continue;
+    }
     const std::vector<Tensor>& inputs = merged.RunOf(finding).inputs;
     console.Progress("shrinking");
     // A fuzzed case is on no disk, so it is saved whole beside the repro, which has only what the fault

@@ -13,6 +13,7 @@ from tensorflow_builders import (
     graph_def,
     node,
     placeholder,
+    variable,
     written,
 )
 from tflite_builders import Subgraph, accumulator, dense_layer, lite_model
@@ -142,3 +143,35 @@ def test_signatures_are_listed_and_chosen(tensorsan, tmp_path):
     refusal = tensorsan.raw("run", model, "--signature", "other")
     assert refusal.returncode == 2
     assert "(--signature): 'peek', 'serving_default'" in refusal.stderr
+
+
+def squaring(*, ordered):
+    """A variable that starts at 1000 and is squared in each run, so that the fourth overflows."""
+    nodes = [variable("v", []), constant("start", 1000.0), node("set", "AssignVariableOp", "v", "start"), X]
+    nodes += [
+        node("init", "NoOp", "^set"),
+        node("old", "ReadVariableOp", "v", dtype=F32),
+        node("square", "Mul", "old", "old"),
+    ]
+    nodes += [node("write", "AssignVariableOp", "v", "square"), node("y", "AddV2", "new", "x", "^write")]
+    return graph_def(
+        [*nodes, node("new", "ReadVariableOp", "v", *(["^write"] if ordered else []), dtype=F32)]
+    )
+
+
+def test_each_case_starts_afresh_and_a_proof_does_not_trust_the_first_value(tensorsan, tmp_path):
+    model = written(tmp_path / "graph.pb", squaring(ordered=True))
+    assert tensorsan.check(model, None, "--fuzz", "30", "--range", "x=0:1").status == 0
+    assert "square" in tensorsan.check(model, None, "--prove", "--range", "x=0:1").text
+    assert (
+        "square"
+        not in tensorsan.check(model, None, "--prove", "--range", "x=0:1", "--range", "v=0:1000").text
+    )
+
+
+def test_a_race_names_both_nodes_and_needs_no_repro(tensorsan, tmp_path):
+    model = written(tmp_path / "graph.pb", squaring(ordered=False))
+    report = tensorsan.check(model, None, "--repro", tmp_path / "repro", "--html", tmp_path / "page.html")
+    (race,) = report.errors
+    assert {race["node"], race["other"]["node"]} == {"write", "new"}
+    assert "needs no repro" in report.text

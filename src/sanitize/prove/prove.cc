@@ -92,8 +92,11 @@ class Prover {
     for (size_t i = 0; i < intervals.size(); ++i) {
       const Port& port = model.inputs[i];
       const auto origin = std::make_shared<const Origin>(Origin{Origin::Kind::kInput, port.name});
-      arguments.push_back(!intervals[i] && port.default_value ? Weight(origin, port.default_value)
-                                                              : Input(origin, port.declared, intervals[i]));
+      const bool is_state =
+          std::ranges::count(model.outputs, port.name, &Port::feeds) > 0;  // It may come to hold anything.
+      const bool is_weight = !intervals[i] && port.default_value && !is_state;
+      arguments.push_back(is_weight ? Weight(origin, port.default_value)
+                                    : Input(origin, port.declared, intervals[i]));
     }
     RunGraph(*model.graph, std::move(arguments));
     return std::move(proof_);
