@@ -14,7 +14,7 @@ cd "$ROOT"
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libcli11-dev libfmt-dev
   nlohmann-json3-dev libzip-dev)
-TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-19 clang-format-19 python3-dev python3-venv git)
+TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-22 clang-format-19 python3-dev python3-venv git)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19) # The last names the frames of a report.
 
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }

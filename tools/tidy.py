@@ -9,7 +9,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-CLANG_TIDY = "clang-tidy-19"
+CLANG_TIDY = (
+    "clang-tidy-22"  # Earlier versions also search the system headers, which takes three times as long.
+)
 _INCLUDE = re.compile(rb'^\s*#\s*include\s*["<]([^">]+)[">]', re.MULTILINE)
 
 
