@@ -255,15 +255,17 @@ class Tape {
   void Watch(const Tensor& tensor) { detail::Check(tensorsan_tape_watch(get(), tensor.get())); }
 
   // A cotangent that is null, or left out at the end, stands for ones.
-  std::vector<Tensor> Gradients(const Tensors& targets, const Tensors& sources, Tensors cotangents = {}) const {
+  std::vector<Tensor> Gradients(const Tensors& targets, const Tensors& sources,
+                                Tensors cotangents = {}) const {
     if (cotangents.size() > targets.size()) throw Error(TENSORSAN_INVALID, "a cotangent has no target");
     cotangents.resize(targets.size());
     if (sources.empty()) return {};
     std::vector<tensorsan_tensor*> made(sources.size());
     std::vector<Tensor> gradients;
     gradients.reserve(made.size());
-    detail::Check(tensorsan_tape_gradients(get(), Handles(targets).data(), Handles(cotangents).data(), targets.size(),
-                                           Handles(sources).data(), sources.size(), made.data()));
+    detail::Check(tensorsan_tape_gradients(get(), Handles(targets).data(), Handles(cotangents).data(),
+                                           targets.size(), Handles(sources).data(), sources.size(),
+                                           made.data()));
     for (tensorsan_tensor* gradient : made) gradients.emplace_back(gradient);
     return gradients;
   }

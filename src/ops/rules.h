@@ -45,7 +45,7 @@ inline bool IsNegative(const Dim& dim) {
 }
 
 // Of two sizes that are equal in any run that succeeds, the one that says more.
-inline const Dim& BetterKnown(const Dim& a, const Dim& b) { return b.is_constant() ? b : a; }
+inline Dim BetterKnown(const Dim& a, const Dim& b) { return b.is_constant() ? b : a; }
 
 // A size that was computed from operands' values. A run in which it is negative fails.
 Dim AsSize(const Dim& dim, std::string_view role);

@@ -302,7 +302,8 @@ class Converter {
   Model AsOnnx() const {
     constexpr int64_t kWidelyReadOpset = 20;
     Model copy = CopyWithInputs(model_, model_.inputs);
-    if (copy.notes.opset == 0) FaultFlagsOf([&] { Simplify(*copy.graph, {kWidelyReadOpset}); });
+    if (copy.notes.opset == 0 && !copy.format.starts_with("text IR"))
+      FaultFlagsOf([&] { Simplify(*copy.graph, {kWidelyReadOpset}); });
     return copy;
   }
 

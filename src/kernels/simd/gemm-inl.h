@@ -123,7 +123,7 @@ void GemmF32Tile(const GemmTile& tile) {
       for (int i = 0; i < kStreams; ++i) {
         const float* weights = b + i * share * kWidth;
         if constexpr (kStreams > 1 && !kFewStreams)
-          PrefetchTile<1, kVectors>(weights + 512 / sizeof(float), 0);
+          PrefetchTile<1, kVectors>(weights + 512 / sizeof(float), 0);  // NOLINT(bugprone-sizeof-expression)
         MultiplyStep(a, k + i * share, weights, &sets.at[i % kSets * kRows]);
       }
     }
