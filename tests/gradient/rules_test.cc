@@ -25,7 +25,11 @@ using testing::HasSubstr;
 using testing::Pointwise;
 using Numbers = std::vector<double>;
 
-std::unique_ptr<Graph> Parse(const std::string& text) { return ParseGraph("version 1\n" + text, &MakeOp); }
+std::unique_ptr<Graph> Parse(const std::string& text) {
+  return ParseGraph("version 1\n" + text, [](std::string_view name, const Attributes& attributes) {
+    return MakeOp(name, attributes);
+  });
+}
 
 std::vector<std::string> Cases() {
   std::vector<std::string> cases;
