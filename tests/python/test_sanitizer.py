@@ -555,8 +555,11 @@ def test_memory_follows_the_live_tensors(tensorsan, flags):
 subprocess.run(sys.argv[1:])
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
     environment = os.environ | {"ASAN_OPTIONS": "quarantine_size_mb=16"}
-    lines = subprocess.check_output(
-        [sys.executable, "-c", script, *command], env=environment, text=True
-    ).splitlines()
+    idle, lines = (
+        subprocess.check_output(
+            [sys.executable, "-c", script, *words], env=environment, text=True
+        ).splitlines()
+        for words in ([tensorsan.path, "--version"], command)
+    )
     assert lines[-2].startswith("1 error")
-    assert int(lines[-1]) < 250 * 1024
+    assert int(lines[-1]) - int(idle[-1]) < 150 * 1024  # The program itself is large under ASan.
