@@ -38,6 +38,9 @@ include(cmake/Fuzz.cmake)
 
 add_executable(tensorsan src/main.cc)
 target_link_libraries(tensorsan PRIVATE tensorsan_cli)
+if(TENSORSAN_SANITIZERS)
+  target_link_options(tensorsan PRIVATE -no-pie) # Relocating the sanitizers' tables slows every start.
+endif()
 set_target_properties(tensorsan PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_source_files_properties(src/cli/command_line.cc PROPERTIES COMPILE_DEFINITIONS
                             TENSORSAN_VERSION="${PROJECT_VERSION}")
