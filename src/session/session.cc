@@ -187,4 +187,6 @@ std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Ob
 
 const Graph& Session::LoweredGraph() const { return state_->checker.LoweredGraph(); }
 
+const DevicePlacement* Session::placement() const { return nullptr; }
+
 }  // namespace tensorsan

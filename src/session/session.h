@@ -13,10 +13,15 @@
 
 namespace tensorsan {
 
+struct DevicePlacement;
+
 struct SessionOptions {
   int threads = 0;          // Zero means one for each core that this process may use.
   bool self_check = false;  // Check our own kernels and planner: see docs/self-check.md.
   bool reference = false;   // Run on the reference evaluator: slow, and plainly right.
+
+  // Sets of cores to run on, such as "numa" or "0-3:2G,4-7:2G": see docs/devices.md. Empty means none.
+  std::string devices;
 };
 
 struct RunOptions {
@@ -63,6 +68,9 @@ class Session {
 
   // The graph that the tuned path runs when no default is overridden.
   const Graph& LoweredGraph() const;
+
+  // Where the nodes run, and why: see devices/placement.h. Null without devices.
+  const DevicePlacement* placement() const;
 
  private:
   class State;
