@@ -29,7 +29,7 @@ endforeach()
 # The parsers of later rooms, and what they link to. Their whole rooms would bring in the kernels.
 target_sources(
   fuzz_texts
-  PRIVATE src/cli/byte_count.cc src/report/source_file.cc src/report/table.cc src/sanitize/prove/interval.cc
+  PRIVATE src/report/source_file.cc src/report/table.cc src/sanitize/prove/interval.cc
           src/session/generated_inputs.cc src/session/input_ranges.cc src/session/input_sizes.cc
           src/session/model_text.cc src/session/shape_trace.cc src/session/suppressions.cc)
 

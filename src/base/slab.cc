@@ -1,9 +1,12 @@
 #include "base/slab.h"
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "base/fork.h"
@@ -35,17 +38,29 @@ std::shared_ptr<std::byte> MapSlab(size_t bytes, size_t plain_bytes) {
   return {start, [base, mapped](std::byte*) { munmap(base, mapped); }};
 }
 
+struct OpenSlab {
+  std::weak_ptr<std::byte> latest;  // Its blocks keep a slab alive.
+  size_t used = 0;
+  size_t capacity = 0;
+};
+
+unsigned NumaNodeOfThisThread() {
+  unsigned node = 0;
+  return syscall(SYS_getcpu, nullptr, &node, nullptr) == 0 ? node : 0;
+}
+
 }  // namespace
 
 std::shared_ptr<std::byte> AllocateLasting(size_t bytes) {
   static ForkSafeMutex mutex;
-  static std::weak_ptr<std::byte> latest;  // Its blocks keep a slab alive.
-  static size_t used = 0;
-  static size_t capacity = 0;
+  // A huge page lies on the node that touches it first, so no two nodes share a slab. A run may outlast
+  // `main`.
+  static auto& slabs = *new std::map<unsigned, OpenSlab>;
   if (!kSharesSlabs) return AllocateBytes(bytes);
   RequireMemory(bytes);
   const size_t padded = RoundUp(std::max<size_t>(bytes, 1), kAlignment);
   const std::lock_guard lock(mutex);
+  auto& [latest, used, capacity] = slabs[NumaNodeOfThisThread()];
   std::shared_ptr<std::byte> slab = latest.lock();
   if (slab == nullptr || padded > capacity - used) {
     const size_t wanted = RoundUp(padded, kSlabBytes);

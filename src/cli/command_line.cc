@@ -7,7 +7,7 @@
 #include <array>
 #include <new>
 
-#include "cli/byte_count.h"
+#include "base/byte_count.h"
 #include "cli/commands.h"
 #include "cli/targets.h"
 #include "cli/watchdog.h"

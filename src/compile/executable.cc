@@ -1,6 +1,7 @@
 #include "compile/executable.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/builder.h"
 
@@ -23,13 +24,35 @@ bool Fits(const Tensor& tensor, const TensorType& declared) {
          });
 }
 
+class HostProgram final : public Runnable {
+ public:
+  HostProgram(std::unique_ptr<Graph> graph, kernels::Isa isa)
+      : program_(std::move(graph), isa, Fidelity::kFast) {}
+
+  const Graph& graph() const override { return program_.graph(); }
+  std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& context) const override {
+    return program_.Run(arguments, context);
+  }
+
+ private:
+  Program program_;
+};
+
 }  // namespace
 
-Executable::Executable(const Model& model, kernels::Isa isa) : model_(model), isa_(isa) {
+Executable::Executable(const Model& model, kernels::Isa isa, Backend* backend)
+    : model_(model), isa_(isa), backend_(backend) {
   Assumptions usual;
+  std::set<std::string_view> state;
+  for (const Port& output : model.outputs) {
+    if (!output.feeds.empty()) state.insert(output.feeds);
+  }
   for (size_t input = 0; input < model.inputs.size(); ++input) {
     const TensorType& declared = model.inputs[input].declared;
-    usual.given.push_back(!model.inputs[input].default_value);
+    // A program for the first run alone would hold a second copy of the weights, out of a backend's budget.
+    const bool always_given = backend != nullptr && state.contains(model.inputs[input].name);
+    if (always_given) always_given_.push_back(input);
+    usual.given.push_back(always_given || !model.inputs[input].default_value);
     for (size_t axis = 0; declared.shape && axis < declared.dims().size(); ++axis) {
       if (const auto name = declared.dims()[axis].symbol())
         axes_by_name_[std::string(*name)].push_back({input, axis});
@@ -51,16 +74,18 @@ bool Executable::NamesHold(const std::vector<Tensor>& inputs) const {
   return true;
 }
 
-const Program& Executable::ProgramFor(const Assumptions& assumptions) {
+const Runnable& Executable::ProgramFor(const Assumptions& assumptions) {
   const std::lock_guard lock(mutex_);
-  std::unique_ptr<Program>& program = programs_[assumptions];
+  std::unique_ptr<Runnable>& program = programs_[assumptions];
   if (program != nullptr) return *program;
   auto graph = std::make_unique<Graph>();
   Values arguments;
+  std::vector<Port> inputs;
   for (size_t i = 0; i < model_.inputs.size(); ++i) {
     const Port& port = model_.inputs[i];
     if (assumptions.given[i]) {
       arguments.push_back(graph->AddArgument(port.name, AssumedType(port.declared, assumptions.names_hold)));
+      inputs.push_back({.name = port.name, .declared = arguments.back()->type, .container = port.container});
       continue;
     }
     Builder builder(*graph, {std::make_shared<Origin>(Origin{Origin::Kind::kWeight, port.name})});
@@ -68,11 +93,29 @@ const Program& Executable::ProgramFor(const Assumptions& assumptions) {
     arguments.back()->name = port.name;
   }
   graph->SetOutputs(graph->InsertBody(nullptr, *model_.graph, arguments));
-  program = std::make_unique<Program>(std::move(graph), isa_, Fidelity::kFast);
+  if (backend_ == nullptr) {
+    program = std::make_unique<HostProgram>(std::move(graph), isa_);
+  } else {
+    program = backend_->Compile({.path = model_.path,
+                                 .inputs = std::move(inputs),
+                                 .outputs = model_.outputs,
+                                 .graph = std::move(graph)},
+                                isa_);
+  }
   return *program;
 }
 
 std::vector<Tensor> Executable::Run(const std::vector<Tensor>& inputs, RunContext& context) {
+  const auto takes_default = [&](size_t input) {
+    return !inputs[input] && model_.inputs[input].default_value;
+  };
+  if (std::ranges::any_of(always_given_, takes_default)) {
+    std::vector<Tensor> filled = inputs;
+    for (const size_t input : always_given_) {
+      if (takes_default(input)) filled[input] = model_.inputs[input].default_value;
+    }
+    return Run(filled, context);
+  }
   const bool names_hold = NamesHold(inputs);
   if (names_hold && !has_defaults_) return usual_->Run(inputs, context);
   Assumptions assumptions{.names_hold = names_hold};

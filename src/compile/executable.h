@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fork.h"
+#include "compile/backend.h"
 #include "compile/program.h"
 #include "ir/model.h"
 
@@ -15,8 +16,8 @@ namespace tensorsan {
 // so inputs that override a default, or that belie a name, get another program.
 class Executable {
  public:
-  // The model must outlive this.
-  Executable(const Model& model, kernels::Isa isa);
+  // The model and the backend must outlive this. Without a backend, a run uses its context's pool.
+  Executable(const Model& model, kernels::Isa isa, Backend* backend = nullptr);
 
   const Graph& usual_graph() const { return usual_->graph(); }
 
@@ -36,14 +37,16 @@ class Executable {
   };
 
   bool NamesHold(const std::vector<Tensor>& inputs) const;
-  const Program& ProgramFor(const Assumptions& assumptions);
+  const Runnable& ProgramFor(const Assumptions& assumptions);
 
   const Model& model_;
   kernels::Isa isa_;
+  Backend* backend_;
+  std::vector<size_t> always_given_;  // Inputs whose defaults come as arguments.
   std::map<std::string, std::vector<Axis>> axes_by_name_;
   ForkSafeMutex mutex_;
-  std::map<Assumptions, std::unique_ptr<Program>> programs_;
-  const Program* usual_;
+  std::map<Assumptions, std::unique_ptr<Runnable>> programs_;
+  const Runnable* usual_;
   bool has_defaults_;
 };
 

@@ -7,6 +7,7 @@
 
 #include "base/fork.h"
 #include "compile/binder.h"
+#include "compile/sizes.h"
 #include "compile/twins.h"
 #include "ops/evaluator.h"
 #include "ops/interpreter.h"
@@ -23,7 +24,7 @@ bool IsConstant(const Value* value) { return value->ProducerIf<Constant>() != nu
 bool HasControlFlow(const Node& node) { return !node.regions().empty() && node.As<Fused>() == nullptr; }
 
 // Finds what enters and leaves a stretch of nodes, and what steers its shapes.
-Stage MakeStage(std::vector<const Node*> nodes) {
+Stage MakeStage(std::vector<const Node*> nodes, const Values& given_sizes) {
   Stage stage{.nodes = std::move(nodes)};
   const std::unordered_set<const Node*> members(stage.nodes.begin(), stage.nodes.end());
   std::unordered_set<const Value*> entered;
@@ -37,6 +38,8 @@ Stage MakeStage(std::vector<const Node*> nodes) {
       if (std::ranges::any_of(result->uses(), is_outside)) stage.results.push_back(result);
     }
   }
+  // These are known when binding, as they would be if the stretch had read them from a shape itself.
+  stage.steering.insert(given_sizes.begin(), given_sizes.end());
   for (auto node = stage.nodes.rbegin(); node != stage.nodes.rend(); ++node) {
     const OpInfo& info = (*node)->op().info();
     const auto steers = [&](const Value* value) { return stage.steering.contains(value); };
@@ -61,8 +64,8 @@ class Plan::Piece {
 
 class Plan::Stretch final : public Piece {
  public:
-  Stretch(std::vector<const Node*> nodes, Target& target)
-      : stage_(MakeStage(std::move(nodes))), target_(target) {}
+  Stretch(std::vector<const Node*> nodes, const Values& given_sizes, Target& target)
+      : stage_(MakeStage(std::move(nodes), given_sizes)), target_(target) {}
 
   const Values& arguments() const override { return stage_.arguments; }
   const Values& results() const override { return stage_.results; }
@@ -171,12 +174,18 @@ class Plan::Cut final : public Piece {
 
 Plan::Plan(const Graph& graph, Target& target, const std::vector<bool>& shape_derived) {
   std::vector<bool> derived(graph.value_id_limit());
-  for (size_t i = 0; i < shape_derived.size(); ++i) derived[graph.arguments()[i]->id()] = shape_derived[i];
+  Values given_sizes;
+  for (size_t i = 0; i < shape_derived.size(); ++i) {
+    Value* argument = graph.arguments()[i];
+    derived[argument->id()] = shape_derived[i];
+    if (shape_derived[i] && IsShortList(argument->type)) given_sizes.push_back(argument);
+  }
   const auto is_derived = [&](const Value* value) { return value == nullptr || derived[value->id()]; };
 
   std::vector<const Node*> stretch;
   const auto end_stretch = [&] {
-    if (!stretch.empty()) links_.push_back({std::make_unique<Stretch>(std::exchange(stretch, {}), target)});
+    if (!stretch.empty())
+      links_.push_back({std::make_unique<Stretch>(std::exchange(stretch, {}), given_sizes, target)});
   };
   for (const Node* node : LiveNodes(graph)) {
     const OpInfo& info = node->op().info();

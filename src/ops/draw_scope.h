@@ -8,7 +8,12 @@ namespace tensorsan {
 // of one trip of a loop. Scopes nest. Evaluating a node again in the same scopes repeats its numbers.
 class DrawScope {
  public:
+  // Stands for all the scopes of a thread, so that another can go on with its work.
+  enum class Key : uint64_t {};
+  static Key OfThisThread();
+
   explicit DrawScope(uint64_t number);
+  explicit DrawScope(Key key);
   DrawScope(const DrawScope&) = delete;
   DrawScope& operator=(const DrawScope&) = delete;
   ~DrawScope();

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "ops/control_flow.h"
+#include "ops/devices.h"
 #include "ops/draw_scope.h"
 
 // The meaning of a graph and of control flow, written once for the reference evaluator, the runtime and the
@@ -73,7 +75,12 @@ template <typename Machine, typename Data = std::vector<typename Machine::Datum>
 Data RunNode(Machine& machine, const Node& node, const Data& operands) {
   if (node.regions().empty()) return machine.RunOp(node, operands);
   if (node.As<Loop>() != nullptr) return RunLoop(machine, node, operands);
-  if (node.As<Fused>() != nullptr) return RunWithCaptures(machine, node, 0, operands);
+  // What else a machine carries cannot be cut into rows, so it takes the batch whole.
+  if constexpr (std::is_same_v<typename Machine::Datum, Tensor>) {
+    if (const auto* replicate = node.As<Replicate>())
+      return replicate->Run(operands, [&](Data part) { return machine.RunRegion(node, 0, std::move(part)); });
+  }
+  if (node.IsOneOf<Fused, Launch, Replicate>()) return RunWithCaptures(machine, node, 0, operands);
   const bool taken = ReadControlScalar(node, machine.Unwrap(operands[0])) != 0;
   Data results = RunWithCaptures(machine, node, taken ? 0 : 1, operands);
   machine.Steered({operands[0]}, results);

@@ -41,6 +41,10 @@ DrawScope::DrawScope(uint64_t number) : outer_key_(scope_key) {
   if (scope_key != 0 || number != 0) scope_key = Mix(scope_key, number);
 }
 
+DrawScope::Key DrawScope::OfThisThread() { return Key{scope_key}; }
+
+DrawScope::DrawScope(Key key) : outer_key_(scope_key) { scope_key = static_cast<uint64_t>(key); }
+
 DrawScope::~DrawScope() { scope_key = outer_key_; }
 
 int64_t StreamNamed(std::string_view name) {

@@ -5,6 +5,7 @@
 #include "ops/classical.h"
 #include "ops/control_flow.h"
 #include "ops/convolution.h"
+#include "ops/devices.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
 #include "ops/families.h"
@@ -44,6 +45,7 @@ std::vector<OpDefinition> CollectOps() {
   AddConvolutionOps(list);
   AddDecoderOps(list);
   AddDetectionOps(list);
+  AddDeviceOps(list);
   AddEinsumOps(list);
   AddGeneratorOps(list);
   AddGuardOps(list);

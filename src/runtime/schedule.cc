@@ -5,15 +5,30 @@
 #include "runtime/branches.h"
 #include "runtime/dependencies.h"
 #include "runtime/frame.h"
+#include "runtime/memory_allowance.h"
 #include "runtime/self_check.h"
 
 namespace tensorsan {
+namespace {
+
+size_t WorkingBytes(const Schedule& schedule) {
+  size_t bytes = schedule.arena_bytes;
+  for (size_t i = 0; i < schedule.results.size(); ++i) {
+    const Buffer& buffer = schedule.buffers[schedule.results[i].buffer];
+    if (buffer.kind == Buffer::Kind::kResult && buffer.position == i)
+      bytes += schedule.results[i].byte_size();
+  }
+  return bytes;
+}
+
+}  // namespace
 
 std::string Describe(const Step& step) {
   return Format("kernel '{}' of {}", step.kernel_name(), Describe(*step.node));
 }
 
 std::vector<Tensor> Schedule::Run(const std::vector<Tensor>& arguments, RunContext& context) const {
+  if (const auto* allowance = MemoryAllowance::OfThisThread()) allowance->Admit(WorkingBytes(*this));
   if (context.self_check != nullptr) return context.self_check->Run(*this, arguments, context);
   Frame frame(*this, arguments, context);
   // The edges know nothing of a result that lies on an argument.

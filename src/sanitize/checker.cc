@@ -59,12 +59,12 @@ const Node* LikelyNanMaker(const Model& model, const Attempt& attempt, const std
 // The model itself, or a simulation of it in 16 bits, with both of its plans.
 class Checker::Subject {
  public:
-  Subject(const Model& plain, kernels::Isa isa, bool reference) : model(plain), exact(isa) {
-    if (!reference) executable.emplace(model, isa);
+  Subject(const Model& plain, kernels::Isa isa, bool reference, Backend* backend) : model(plain), exact(isa) {
+    if (!reference) executable.emplace(model, isa, backend);
   }
-  Subject(Simulation made, kernels::Isa isa)
+  Subject(Simulation made, kernels::Isa isa, Backend* backend)
       : simulation(std::move(made)), model(simulation.model), exact(isa) {
-    executable.emplace(model, isa);
+    executable.emplace(model, isa, backend);
   }
 
   Attempt Try(const std::vector<Tensor>& inputs, RunContext& context) {
@@ -120,11 +120,12 @@ class Checker::Subject {
   std::optional<Model> expanded_;
 };
 
-Checker::Checker(const Model& model, kernels::Isa isa, bool reference)
+Checker::Checker(const Model& model, kernels::Isa isa, bool reference, Backend* backend)
     : model_(model),
       isa_(isa),
+      backend_(backend),
       is_narrow_(HasNarrowFloats(model)),
-      plain_(std::make_unique<Subject>(model, isa, reference)) {}
+      plain_(std::make_unique<Subject>(model, isa, reference, backend)) {}
 
 Checker::~Checker() = default;
 
@@ -135,7 +136,7 @@ const Graph& Checker::LoweredGraph() const {
 Checker::Subject& Checker::SubjectFor(ElementType as, bool clamp) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Subject>& subject = simulated_[{as, clamp}];
-  if (subject == nullptr) subject = std::make_unique<Subject>(Simulate(model_, as, clamp), isa_);
+  if (subject == nullptr) subject = std::make_unique<Subject>(Simulate(model_, as, clamp), isa_, backend_);
   return *subject;
 }
 

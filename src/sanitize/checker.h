@@ -16,8 +16,9 @@ namespace tensorsan {
 // Runs a model behind the screen, and diagnoses it when that trips. Many threads may use it at once.
 class Checker {
  public:
-  // The model must outlive it. With `reference`, plain runs use the reference evaluator.
-  Checker(const Model& model, kernels::Isa isa, bool reference);
+  // The model and the backend must outlive it. With `reference`, plain runs use the reference evaluator. A
+  // backend takes the runs behind the screen, but no diagnosis.
+  Checker(const Model& model, kernels::Isa isa, bool reference, Backend* backend = nullptr);
   ~Checker();
 
   const Graph& LoweredGraph() const;
@@ -40,6 +41,7 @@ class Checker {
 
   const Model& model_;
   const kernels::Isa isa_;
+  Backend* const backend_;
   const bool is_narrow_;
   std::unique_ptr<Subject> plain_;
   ForkSafeMutex mutex_;

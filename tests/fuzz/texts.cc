@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/byte_count.h"
+#include "base/byte_count.h"
 #include "formats/text.h"
 #include "fuzz/harness/harness.h"
 #include "ir/text_parser.h"

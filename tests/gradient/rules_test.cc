@@ -178,9 +178,11 @@ TEST(Rules, TheseOperatorsHaveNone) {
   EXPECT_EQ(
       Join(missing, " "),
       "BitCast CastFromString CastToString Col2Im ConvInteger Decode DeformConv Encode Fused GroupedMatMul "
-      "IntegerConv IntegerMatMul LabelEncoder LinearAttention MatMulInteger MaxRoiPool Pack QLinearConv "
-      "QLinearMatMul RegexFullMatch RoiAlign Rotary SVMClassifier SVMRegressor StringConcat StringNormalizer "
-      "StringSplit TfIdfVectorizer TreeEnsemble TreeEnsembleRegressor Unpack");
+      "IntegerConv IntegerMatMul LabelEncoder Launch LinearAttention MatMulInteger MaxRoiPool Pack "
+      "QLinearConv "
+      "QLinearMatMul RegexFullMatch Replicate RoiAlign Rotary SVMClassifier SVMRegressor StringConcat "
+      "StringNormalizer "
+      "StringSplit TfIdfVectorizer Transfer TreeEnsemble TreeEnsembleRegressor Unpack");
 }
 
 // Of the sum of the outputs, with respect to the first argument.

@@ -224,6 +224,7 @@ class Generator {
         {"Einsum", {{"equation", "...a,a...->..."}}},
         {"GroupNormalization", {{"num_groups", int64_t{2}}}},
         {"LRN", {{"size", int64_t{2}}}},
+        {"Launch", {{"device", int64_t{1}}}},
         {"LinearAttention",
          {{"q_num_heads", int64_t{1}}, {"kv_num_heads", int64_t{1}}, {"update_rule", "linear"}}},
         {"MatMulNBits", {{"K", int64_t{2}}, {"N", int64_t{1}}, {"block_size", int64_t{16}}}},
@@ -233,6 +234,7 @@ class Generator {
         {"RandomNormal", {{"shape", Shape{2, 3}}}},
         {"RandomUniform", {{"shape", Shape{2, 3}}}},
         {"RegexFullMatch", {{"pattern", "a*"}}},
+        {"Replicate", {{"replicas", int64_t{1}}, {"devices", Shape{0}}}},
         {"SpaceToDepth", {{"blocksize", int64_t{2}}}},
         {"TfIdfVectorizer",
          {{"mode", "TF"},
@@ -242,6 +244,7 @@ class Generator {
           {"ngram_counts", Shape{0, 1}},
           {"ngram_indexes", Shape{1, 0}},
           {"pool_int64s", Shape{1, 2, 0}}}},
+        {"Transfer", {{"device", int64_t{1}}}},
         {"Unpack", {{"bits", int64_t{3}}}},
     };
     const std::string_view name = definition.info->name;

@@ -1,23 +1,24 @@
-#include "cli/byte_count.h"
+#include "base/byte_count.h"
 
 #include <cctype>
+#include <charconv>
 #include <cmath>
 #include <string>
-
-#include "ir/text_syntax.h"
 
 namespace tensorsan {
 
 std::optional<int64_t> ParseByteCount(std::string_view text) {
   const size_t digits = text.find_first_not_of("0123456789.");
   if (digits == std::string_view::npos) return std::nullopt;
-  const std::optional<double> number = ParseNumber<double>(text.substr(0, digits));
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + digits, number);
+  if (error != std::errc() || end != text.data() + digits) return std::nullopt;
   std::string unit(text.substr(digits + (text[digits] == ' ' ? 1 : 0)));
   for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
   const size_t power = std::string_view("KMGT").find(unit[0]);
-  if (!number || power == std::string_view::npos) return std::nullopt;
+  if (power == std::string_view::npos) return std::nullopt;
   if (unit.size() > 1 && unit.substr(1) != "B" && unit.substr(1) != "IB") return std::nullopt;
-  const double bytes = std::ldexp(*number, 10 * static_cast<int>(power + 1));
+  const double bytes = std::ldexp(number, 10 * static_cast<int>(power + 1));
   return bytes >= 1 && bytes < 0x1p62 ? std::optional(static_cast<int64_t>(bytes)) : std::nullopt;
 }
 
