@@ -51,32 +51,34 @@ void TranslateError(const std::exception_ptr& thrown, void* /*payload*/) {
 
 std::string StringOf(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
-LoadedModel Start(FunctionRef<Model()> read, int threads, bool exact_types) {
+LoadedModel Start(FunctionRef<Model()> read, int threads, const nb::str& devices, bool exact_types) {
+  const SessionOptions options{.threads = threads, .devices = ToBytes(devices)};
   std::shared_ptr<const Session> session;
   {
     const Excursion excursion;
-    session = std::make_shared<Session>(read(), SessionOptions{.threads = threads});
+    session = std::make_shared<Session>(read(), options);
   }
   return {std::move(session), exact_types};
 }
 
 // Reports call the model by `title`.
 LoadedModel LoadFile(const nb::bytes& path, const nb::bytes& title, const nb::str& signature, bool mapped,
-                     int threads, bool exact_types) {
+                     int threads, const nb::str& devices, bool exact_types) {
   const auto read = [path = StringOf(path), title = StringOf(title), signature = ToBytes(signature), mapped] {
     Model model = LoadModel(path, {mapped ? FileAccess::kMap : FileAccess::kCopy, signature});
     model.path = title;
     return model;
   };
-  return Start(read, threads, exact_types);
+  return Start(read, threads, devices, exact_types);
 }
 
 LoadedModel LoadBytes(const nb::bytes& content, const nb::bytes& data_folder, const nb::str& signature,
-                      int threads, bool exact_types) {
+                      int threads, const nb::str& devices, bool exact_types) {
   const std::string_view bytes(content.c_str(), content.size());
   const std::string folder = StringOf(data_folder);
   const std::string entry = ToBytes(signature);
-  return Start([&] { return ReadModelBytes(std::string(bytes), folder, entry); }, threads, exact_types);
+  return Start([&] { return ReadModelBytes(std::string(bytes), folder, entry); }, threads, devices,
+               exact_types);
 }
 
 nb::dict NotesOf(const LoadedModel& model) {

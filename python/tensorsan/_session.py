@@ -56,6 +56,7 @@ def open_model(
     source: ModelSource,
     *,
     threads: int = 0,
+    devices: str = "",
     exact_types: bool = False,
     mmap: bool = False,
     data_folder: PathLike = "",
@@ -64,10 +65,12 @@ def open_model(
 ) -> _core.Model:
     if not 0 <= threads <= _MOST_THREADS:
         raise InvalidError(f"threads is {threads}", f"give 1 to {_MOST_THREADS}, or 0 for one on each core")
+    if not isinstance(devices, str):
+        raise TypeError(f'devices is text, such as "numa" or "0-3,4-7", not {type(devices).__name__}')
     if isinstance(source, str | os.PathLike):
         os.stat(source)  # noqa: PTH116 - Python's own errors for a bad path are the ones that callers catch.
         return _core.load_file(
-            os.fsencode(source), os.fsencode(title or source), signature, mmap, threads, exact_types
+            os.fsencode(source), os.fsencode(title or source), signature, mmap, threads, devices, exact_types
         )
     if isinstance(source, bytes | bytearray | memoryview):
         content = bytes(source)
@@ -75,7 +78,7 @@ def open_model(
         content = source.SerializeToString()
     else:
         raise TypeError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
-    return _core.load_bytes(content, os.fsencode(data_folder), signature, threads, exact_types)
+    return _core.load_bytes(content, os.fsencode(data_folder), signature, threads, devices, exact_types)
 
 
 class Session:
@@ -127,6 +130,7 @@ def load(
     model: ModelSource,
     *,
     threads: int = 0,
+    devices: str = "",
     check: bool | Precision | None = None,
     on_finding: OnFinding | None = None,
     mmap: bool = False,
@@ -136,13 +140,16 @@ def load(
     """Compiles a model from the path of a file or a SavedModel's folder, bytes or an `onnx.ModelProto`.
 
     threads: those that one run uses; 0 means one for each core.
+    devices: sets of cores to run on, each with its budget, such as "0-3:2G,4-7:2G"; or "numa".
     check: sanitize every run, as it is (True) or as "fp16" or "bf16". The default is TENSORSAN_CHECK.
     on_finding: "raise" or "log" an error that `check` finds. The default is TENSORSAN_ON_FINDING, or "raise".
     mmap: map the file, to save a copy. It must then not be overwritten in place while the session lives.
     data_folder: where the external data of a model in memory lies.
     signature: the entry point, of a model that has several. `Session.signatures` lists them.
     """
-    opened = open_model(model, threads=threads, mmap=mmap, data_folder=data_folder, signature=signature)
+    opened = open_model(
+        model, threads=threads, devices=devices, mmap=mmap, data_folder=data_folder, signature=signature
+    )
     return Session(opened, check, on_finding)
 
 

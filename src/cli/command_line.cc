@@ -75,6 +75,15 @@ void AddJobOptions(CLI::App& command, Arguments& arguments,
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
 }
 
+CLI::Option* AddDevices(CLI::App& command, Arguments& arguments) {
+  return command
+      .add_option(
+          "--devices", arguments.session.devices,
+          "Run on these sets of cores, each with its budget, such as 0-3:2G,4-7:2G; or on each NUMA node.")
+      ->type_name("numa|LIST")
+      ->check([](const std::string& text) { return std::string(text.empty() ? "the list is empty" : ""); });
+}
+
 void AddLimits(CLI::App& command, ProcessLimits& limits) {
   AddNumber(command, "--timeout", limits.seconds, 0.001, 1e9, "Stop after this long.")->type_name("SECONDS");
   const auto read = [&limits](const std::string& text) {
@@ -118,6 +127,7 @@ void AddReportFiles(CLI::App& command, Arguments& arguments) {
 
 void DefineRun(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
+  AddDevices(command, arguments);
   AddPath(command, "-o,--output", arguments.output_folder, "Write each output to DIR/NAME.npy.")
       ->type_name("DIR");
   command.add_flag("--reference", arguments.session.reference,
@@ -142,6 +152,7 @@ void AddSearch(CLI::App& command, Arguments& arguments) {
 void DefineCheck(CLI::App& command, Arguments& arguments) {
   command.preparse_callback([&arguments](size_t) { arguments.check.afresh = true; });
   AddJobOptions(command, arguments);
+  AddDevices(command, arguments);
   AddPath(command, "--data", arguments.data, "Check each sample in this folder, and merge the findings.")
       ->type_name("DIR")
       ->excludes("--input");
@@ -251,10 +262,14 @@ void DefineInspect(CLI::App& command, Arguments& arguments) {
       .add_flag("--lowered", arguments.lowered, "Print the graph that the tuned path runs, after the passes.")
       ->excludes(dims);
   ir->excludes(dims);
+  command.add_flag("--placement", arguments.placement, "Show which nodes go to which device, and why.")
+      ->excludes(dims, ir, "--lowered");
+  AddDevices(command, arguments);
 }
 
 void DefineBench(CLI::App& command, Arguments& arguments) {
   AddJobOptions(command, arguments);
+  AddDevices(command, arguments);
   AddPath(command, "--data", arguments.data,
           "Time each sample in this folder in turn: once, and then --runs times.")
       ->type_name("DIR")

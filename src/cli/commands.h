@@ -52,6 +52,7 @@ struct Arguments {
 
   bool ir = false;
   bool lowered = false;
+  bool placement = false;
   bool brief = false;
 };
 

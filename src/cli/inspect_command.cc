@@ -1,6 +1,7 @@
 #include <array>
 
 #include "cli/commands.h"
+#include "cli/placement_text.h"
 #include "formats/containers.h"
 #include "report/table.h"
 #include "session/model_text.h"
@@ -75,12 +76,21 @@ ExitStatus InspectCommand(const Arguments& arguments, Console& console) {
   if (arguments.brief && !arguments.ir && !arguments.lowered) {
     throw Error(ErrorKind::kInvalid, "--brief shortens the listing of --ir", "add --ir");
   }
+  const std::string& devices = arguments.session.devices;
+  if (!devices.empty() && !arguments.placement && !arguments.lowered) {
+    throw Error(ErrorKind::kInvalid, "--devices changes only a compiled model",
+                "add --placement or --lowered");
+  }
   const SizeSettings settings = ParseSizeSettings(arguments.dims);
   console.Progress("reading the model");
   Model model = LoadModel(arguments.model, {.signature = arguments.signature});
-  if (arguments.lowered) {
+  if (arguments.placement) {
     console.Progress("compiling");
-    const Session session(std::move(model), {.threads = 1});
+    const Session session(std::move(model), {.devices = devices.empty() ? "numa" : devices});
+    console.Print(PlacementAsText(*session.placement(), console.output_palette()));
+  } else if (arguments.lowered) {
+    console.Progress("compiling");
+    const Session session(std::move(model), {.threads = devices.empty() ? 1 : 0, .devices = devices});
     console.Print(
         PrintGraph(session.LoweredGraph(), {.elide_large_constants = true, .origins = OriginDetail::kNames}));
   } else if (arguments.ir) {

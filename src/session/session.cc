@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/fork.h"
+#include "devices/device_backend.h"
 #include "ops/draw_scope.h"
 #include "ops/text_scope.h"
 #include "runtime/self_check.h"
@@ -75,6 +76,25 @@ Outcome WithOwnStrings(Outcome outcome) {
   return outcome;
 }
 
+std::unique_ptr<DeviceBackend> MakeDevices(const SessionOptions& options) {
+  if (options.devices.empty()) return nullptr;
+  if (options.reference) {
+    throw Error(ErrorKind::kInvalid, "the reference evaluator does not run on devices",
+                "leave out one of the two");
+  }
+  std::vector<DeviceSpec> specs = ParseDevices(options.devices, Hardware::OfThisThread());
+  for (DeviceSpec& spec : specs) {
+    if (options.threads > 0) spec.threads = std::min(spec.threads, options.threads);
+  }
+  return std::make_unique<DeviceBackend>(specs);
+}
+
+// With devices, the host's pool serves only diagnoses and gradients.
+int HostThreads(const SessionOptions& options, const DeviceBackend* devices) {
+  if (devices != nullptr) return std::min(devices->threads(), AvailableCores());
+  return options.threads > 0 ? options.threads : AvailableCores();
+}
+
 }  // namespace
 
 kernels::Isa ChosenIsa() {
@@ -94,14 +114,16 @@ class Session::State {
   State(Model loaded, const SessionOptions& options)
       : model(std::move(loaded)),
         isa(ChosenIsa()),
-        pool(options.threads > 0 ? options.threads : AvailableCores()),
+        devices(MakeDevices(options)),
+        pool(HostThreads(options, devices.get())),
         contexts(pool, options.self_check),
-        checker(model, isa, options.reference),
+        checker(model, isa, options.reference, devices.get()),
         backwards(model, isa, options.reference),
         variables(model) {}
 
   const Model model;
   const kernels::Isa isa;
+  const std::unique_ptr<DeviceBackend> devices;
   ThreadPool pool;
   ContextShelf contexts;
   Checker checker;
@@ -116,7 +138,7 @@ Session::Session(Model model, const SessionOptions& options)
 Session::~Session() = default;
 
 const Model& Session::model() const { return state_->model; }
-int Session::threads() const { return state_->pool.size(); }
+int Session::threads() const { return state_->devices ? state_->devices->threads() : state_->pool.size(); }
 std::string_view Session::instruction_set() const { return kernels::Name(state_->isa); }
 
 Outcome Session::Run(std::vector<Tensor> inputs, const RunOptions& options) const {
@@ -187,6 +209,8 @@ std::vector<Tensor> Session::Observe(const std::vector<Tensor>& inputs, const Ob
 
 const Graph& Session::LoweredGraph() const { return state_->checker.LoweredGraph(); }
 
-const DevicePlacement* Session::placement() const { return nullptr; }
+const DevicePlacement* Session::placement() const {
+  return state_->devices ? &state_->devices->placement() : nullptr;
+}
 
 }  // namespace tensorsan
