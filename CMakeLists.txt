@@ -26,7 +26,7 @@ tensorsan_room(passes USES ops)
 tensorsan_room(gradient USES ops)
 tensorsan_room(runtime USES kernels ops LIBRARIES Threads::Threads)
 tensorsan_room(compile USES passes runtime)
-tensorsan_room(devices USES compile)
+tensorsan_room(devices USES compile TESTED_AS tensorsan_session)
 tensorsan_room(sanitize USES compile)
 tensorsan_room(precision USES sanitize)
 tensorsan_room(report USES sanitize)
@@ -54,6 +54,8 @@ if(TENSORSAN_PYTHON)
 endif()
 
 if(TENSORSAN_TESTS)
+  target_sources(devices_test PRIVATE tests/compile/random_graph.cc)
+
   # The Python tests reach the ONNX writer through this.
   add_executable(rewrite_onnx tests/programs/rewrite_onnx.cc)
   target_link_libraries(rewrite_onnx PRIVATE tensorsan_formats)

@@ -7,6 +7,7 @@ namespace tensorsan {
 namespace {
 
 constexpr double kLeastGainOfBranches = 1.25;
+constexpr double kLeastGainOfFilling = 1.05;
 
 using DeviceLists = std::vector<std::vector<int64_t>>;
 
@@ -80,25 +81,29 @@ class Arranger {
     return pays ? std::optional(Settle(all, std::move(assignment))) : std::nullopt;
   }
 
-  // An even spread leaves each device the most room for inputs that are larger than assumed.
+  // An even spread leaves each device the most room for inputs that are larger than assumed. A less even one
+  // must save time, as it does by cutting where less is copied.
   Assignment Spread(const std::vector<Capacity>& places) {
     double free = 0;
     for (const Capacity& place : places) free += static_cast<double>(place.free_bytes);
     const double even = static_cast<double>(workload_.weight_bytes) / std::max(free, 1.0);
-    const auto rolled_back = [&](const Assignment& assignment, const std::string& attempt) {
-      if (assignment.obstacle.empty()) return false;
+    const auto fits = [&](const Assignment& assignment, const std::string& attempt) {
+      if (assignment.obstacle.empty()) return true;
       Note(Format("rolled back: over {}, {}: {}", Counted(std::ssize(places), "device"), attempt,
                   assignment.obstacle));
-      return true;
+      return false;
     };
-    for (const double slack : {0.1, 0.5, 1.0}) {
-      if (even > 1) break;
-      const double fill = even + (1 - even) * slack;
-      Assignment assignment = AssignByScore(workload_, places, slack < 1 ? fill : 1);
-      if (!rolled_back(assignment, Format("each filled to {:.0f}%", 100 * fill))) return assignment;
+    std::optional<Assignment> best;
+    for (const double spare : {0.9, 0.7, 0.5, 0.0}) {
+      if (even > 1 || (best && spare == 0)) break;
+      const double fill = 1 - (1 - even) * spare;
+      Assignment assignment = AssignByScore(workload_, places, fill);
+      if (!fits(assignment, Format("each filled to {:.0f}%", 100 * fill))) continue;
+      if (!best || best->seconds > kLeastGainOfFilling * assignment.seconds) best = std::move(assignment);
     }
+    if (best) return *std::move(best);
     Assignment assignment = AssignLargestFirst(workload_, places);
-    rolled_back(assignment, "largest weights first");
+    fits(assignment, "largest weights first");
     return assignment;
   }
 

@@ -33,6 +33,14 @@ void Resemble(Value* value, const Value* model) {
 
 std::string NameOf(const Node& node) { return node.origins.front()->name; }
 
+// A size that is computed from others can take a whole line to spell.
+std::string DescribeBriefly(TensorType type) {
+  for (int64_t axis = 0; type.shape && axis < type.rank(); ++axis) {
+    if (!type.dim(axis).is_constant() && !type.dim(axis).symbol()) (*type.shape)[axis] = Dim::Unknown();
+  }
+  return Describe(type);
+}
+
 class ClusterMaker {
  public:
   ClusterMaker(const Graph& source, const Workload& workload, const Arrangement& arrangement, Graph& target,
@@ -136,7 +144,7 @@ class ClusterMaker {
     copy = transfer->result();
     Resemble(copy, value);
     record_.copies.push_back({value->name.empty() ? NameOf(*value->producer()) : value->name,
-                              Describe(value->type), static_cast<size_t>(SiteOf(value).place),
+                              DescribeBriefly(value->type), static_cast<size_t>(SiteOf(value).place),
                               static_cast<size_t>(place)});
     return copy;
   }
