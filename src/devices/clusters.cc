@@ -77,33 +77,49 @@ class ClusterMaker {
   }
   const Site& SiteOf(const Value* value) const { return sites_[value->producer()->id()]; }
 
-  // What reads such a value on its own device waits for the next cluster, so that the other device can start.
-  bool IsReadOnAnotherDevice(const Value* value) const {
-    return std::ranges::any_of(value->uses(), [&](const Use& use) {
-      return workload_.RoleOf(*use.user) == Role::kTask &&
-             sites_[use.user->id()].place != SiteOf(value).place;
-    });
+  // By task: whether it is the last that some task on another device waits for. Its cluster ends there, or
+  // that device would wait for the rest too.
+  std::vector<bool> FindAwaited() const {
+    const std::vector<size_t>& places = arrangement_.assignment.places;
+    std::vector<bool> awaited(places.size());
+    std::map<std::pair<size_t, size_t>, size_t>
+        known;  // How many of the tasks a place has seen end in another.
+    for (size_t task = 0; task < places.size(); ++task) {
+      std::vector<Task::Input> inputs = workload_.tasks[task].inputs;
+      std::ranges::sort(inputs, std::greater(), &Task::Input::task);
+      for (const Task::Input& input : inputs) {
+        size_t& ended = known[{places[task], places[input.task]}];
+        if (places[task] == places[input.task] || input.task < ended) continue;
+        awaited[input.task] = true;
+        ended = input.task + 1;
+      }
+    }
+    return awaited;
   }
 
   std::map<Site, std::vector<const Node*>> Group() {
-    for (size_t task = 0; task < workload_.tasks.size(); ++task) {
-      const size_t id = workload_.tasks[task].node->id();
-      sites_[id].place = static_cast<int64_t>(arrangement_.assignment.places[task]);
-      tasks_[id] = task;
-    }
-    std::vector<bool> leaves(source_.value_id_limit());
+    const std::vector<bool> awaited = FindAwaited();
+    std::vector<int64_t> open_stages(arrangement_.assignment.loads.size());  // The first of each place.
     std::map<Site, std::vector<const Node*>> groups;
+    size_t task = 0;
     for (const Node* node : source_.nodes()) {
       const Role role = workload_.RoleOf(*node);
       if (role != Role::kTask && role != Role::kShape) continue;
       Site& site = sites_[node->id()];
+      if (role == Role::kTask) {
+        const size_t place = arrangement_.assignment.places[task];
+        site = {open_stages[place], static_cast<int64_t>(place)};
+      }
       for (const Value* operand : node->operands()) {
         if (!Has(operand, Role::kTask) && !Has(operand, Role::kShape)) continue;
-        const bool waits = Has(operand, Role::kTask) && (role == Role::kShape || leaves[operand->id()]);
-        site.stage = std::max(site.stage, SiteOf(operand).stage + (waits ? 1 : 0));
+        const Site& source = SiteOf(operand);
+        const bool leaves_a_device = source.place != kHost && source.place != site.place;
+        site.stage = std::max(site.stage, source.stage + (leaves_a_device ? 1 : 0));
       }
-      for (const Value* result : node->results()) leaves[result->id()] = IsReadOnAnotherDevice(result);
       groups[site].push_back(node);
+      if (role != Role::kTask) continue;
+      if (awaited[task]) open_stages[site.place] = site.stage + 1;
+      tasks_[node->id()] = task++;
     }
     return groups;
   }

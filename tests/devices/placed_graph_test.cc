@@ -4,6 +4,7 @@
 #include "devices/helpers.h"
 #include "devices/placed_program.h"
 #include "ir/text_printer.h"
+#include "ir/verifier.h"
 #include "ops/evaluator.h"
 #include "session/text_model.h"
 #include "tensor/cache.h"
@@ -65,7 +66,7 @@ TEST_F(PlacedGraphs, ReplicasShareAnyBatchAsTheReferenceDoes) {
 
 TEST(Verifier, ChecksDeviceListsAndCopies) {
   const auto refused = [](const std::string& text, const std::string& words) {
-    EXPECT_THAT([&] { Parse(text); }, FailsWith(ErrorKind::kInvalid, words));
+    EXPECT_THAT([&] { Verify(*Parse(text)); }, FailsWith(ErrorKind::kInvalid, words));
   };
   refused(Replicated("replicas = 0, devices = [0, 1]"), "at least one replica");
   refused(Replicated("replicas = 2, devices = []"), "0 devices cannot make 2 lists");

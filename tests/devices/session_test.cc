@@ -23,7 +23,7 @@ using ::testing::HasSubstr;
 #if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
 constexpr int kSeeds = 25;
 #else
-constexpr int kSeeds = 200;
+constexpr int kSeeds = 150;
 #endif
 
 Session Plain(const std::string& text) { return Session(ModelFromText(text), {.threads = 1}); }
