@@ -32,6 +32,11 @@ target_sources(
   PRIVATE src/cli/byte_count.cc src/report/source_file.cc src/report/table.cc src/sanitize/prove/interval.cc
           src/session/generated_inputs.cc src/session/input_ranges.cc src/session/input_sizes.cc
           src/session/model_text.cc src/session/shape_trace.cc src/session/suppressions.cc)
+target_sources(
+  fuzz_requests
+  PRIVATE src/serve/float_text.cc src/serve/http_message.cc src/serve/http_reader.cc src/serve/infer_request.cc
+          src/serve/interface.cc src/serve/json_reader.cc src/serve/json_writer.cc src/serve/model_config.cc
+          src/serve/tensor_data.cc src/serve/text_proto.cc)
 
 # These take long to optimise, and an input spends little time in them.
 target_compile_options(tensorsan_ops PRIVATE -O0)

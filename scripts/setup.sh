@@ -13,7 +13,7 @@ export HF_HUB_DISABLE_TELEMETRY=1 ORT_DISABLE_TELEMETRY=1
 cd "$ROOT"
 
 BUILD_PACKAGES=(g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libcli11-dev libfmt-dev
-  nlohmann-json3-dev libzip-dev)
+  nlohmann-json3-dev libzip-dev libboost-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev libbenchmark-dev clang-tidy-22 clang-format-19 python3-dev python3-venv git)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev llvm-19) # The last names the frames of a report.
 
@@ -45,7 +45,7 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# use_python light|heavy|apps: brings that environment up to date with its pins, and sets PYTHON.
+# use_python light|heavy|apps|serving: brings that environment up to date with its pins, and sets PYTHON.
 use_python() {
   local folder=$CACHE/venv pins=(requirements/light.txt) system=/usr/bin/python3
   if [[ $1 == heavy ]]; then
@@ -55,6 +55,10 @@ use_python() {
     use_python heavy
     folder=$CACHE/venv-apps
     pins+=(requirements/heavy.txt requirements/apps.txt)
+  elif [[ $1 == serving ]]; then
+    use_python light
+    folder=$CACHE/venv-serving
+    pins+=(requirements/serving.txt)
   fi
   PYTHON=$folder/bin/python
   if [[ -x $PYTHON ]] && cat "${pins[@]}" | cmp -s - "$folder/pins.txt"; then return; fi
@@ -65,6 +69,9 @@ use_python() {
   if [[ $1 == apps ]]; then  # It borrows the heavy packages, to save a second PyTorch.
     local packages=("$folder"/lib/python*/site-packages)
     echo "$CACHE"/venv-heavy/lib/python*/site-packages >"${packages[0]}/heavy.pth"
+  elif [[ $1 == serving ]]; then
+    local packages=("$folder"/lib/python*/site-packages)
+    echo "$CACHE"/venv/lib/python*/site-packages >"${packages[0]}/light.pth"
   fi
   "$PYTHON" -m pip install --quiet --disable-pip-version-check -r "${pins[-1]}" >&2
   cat "${pins[@]}" >"$folder/pins.txt"

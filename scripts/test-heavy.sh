@@ -9,6 +9,7 @@ install_packages chromium fonts-dejavu-core libgl1 libglib2.0-0  # OpenCV needs 
 if (($# == 0)); then
   scripts/test-neon.sh
   scripts/test-package.sh
+  scripts/test-serving.sh -k "not soak"  # The soak runs below.
 fi
 use_python apps
 exec "$PYTHON" -m pytest -q -m heavy "$@"

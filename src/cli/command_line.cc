@@ -28,6 +28,7 @@ constexpr std::string_view kOverview = R"(Examples:
   tensorsan opt model.onnx -o simple.onnx
   tensorsan convert model.onnx --to int8 --data samples -o small.onnx
   tensorsan bench model.onnx --dim batch=8 --profile
+  tensorsan serve models --check
 
 `tensorsan COMMAND --help` lists a command's options.
 Exit status: 0 if all is well, 1 for a finding of severity error, 2 for bad input or usage.)";
@@ -75,15 +76,25 @@ void AddJobOptions(CLI::App& command, Arguments& arguments,
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads, "Default: one for each core.");
 }
 
-void AddLimits(CLI::App& command, ProcessLimits& limits) {
-  AddNumber(command, "--timeout", limits.seconds, 0.001, 1e9, "Stop after this long.")->type_name("SECONDS");
-  const auto read = [&limits](const std::string& text) {
-    limits.bytes = ParseByteCount(text);
-    if (!limits.bytes)
-      throw CLI::ValidationError(Format("--max-memory takes a size such as 512M or 2G, not '{}'", text));
+template <typename Field>
+CLI::Option* AddSize(CLI::App& command, const std::string& flag, Field& field, const std::string& help,
+                     bool takes_zero = false) {
+  const auto read = [flag, &field, takes_zero](const std::string& text) {
+    const std::optional<int64_t> bytes = takes_zero && text == "0" ? 0 : ParseByteCount(text);
+    if (!bytes)
+      throw CLI::ValidationError(Format("{} takes a size such as 512M or 2G, not '{}'", flag, text));
+    const int64_t count = *bytes;  // The field may be optional too.
+    field = count;
   };
-  command.add_option_function<std::string>("--max-memory", read, "Stop when memory passes this, such as 2G.")
-      ->type_name("SIZE");
+  return command.add_option_function<std::string>(flag, read, help)->type_name("SIZE");
+}
+
+// A server's --timeout is for each request.
+void AddLimits(CLI::App& command, ProcessLimits& limits, bool serves) {
+  if (!serves)
+    AddNumber(command, "--timeout", limits.seconds, 0.001, 1e9, "Stop after this long.")
+        ->type_name("SECONDS");
+  AddSize(command, "--max-memory", limits.bytes, "Stop when memory passes this, such as 2G.");
 }
 
 void AddSelfCheck(CLI::App& command, Arguments& arguments) {
@@ -271,6 +282,40 @@ void DefineBench(CLI::App& command, Arguments& arguments) {
       ->type_name("FILE");
 }
 
+void DefineServe(CLI::App& command, Arguments& arguments) {
+  serve::ServeOptions& options = arguments.serve;
+  AddPath(command, "DIR", arguments.model, "A folder of models, or a Triton repository.")
+      ->type_name("")
+      ->required();
+  command.add_option("--host", options.host, Format("The address to listen on. Default: {}.", options.host))
+      ->type_name("IP");
+  AddNumber(command, "--port", options.port, 0, 65535,
+            Format("0 takes a free one. Default: {}.", options.port));
+  AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads,
+            "For each model. Default: one for each core.");
+  CLI::Option* check =
+      command.add_flag("--check", options.check, "Check each request, count the findings, and save repros.");
+  AddPath(command, "--repro", options.repro_folder,
+          Format("Where failing requests go. Default: {}.", options.repro_folder))
+      ->type_name("DIR")
+      ->needs(check);
+  AddSize(command, "--repro-quota", options.repro_quota,
+          Format("How much that folder may hold; 0 saves nothing. Default: {}.",
+                 FormatBytes(options.repro_quota)),
+          /*takes_zero=*/true)
+      ->needs(check);
+  AddNumber(command, "--timeout", options.timeout_seconds, 0.001, 1e6,
+            Format("For a request to arrive, to wait, to run and to leave, each. Default: {}.",
+                   options.timeout_seconds))
+      ->type_name("SECONDS");
+  AddNumber(command, "--max-queue", options.max_queue, 1, 1'000'000,
+            Format("Requests that may wait for one model. Default: {}.", options.max_queue));
+  AddSize(command, "--max-body", options.max_body,
+          Format("Of one request. Default: {}.", FormatBytes(options.max_body)));
+  AddSize(command, "--max-in-flight", options.max_in_flight,
+          Format("Of all requests and answers under way. Default: {}.", FormatBytes(options.max_in_flight)));
+}
+
 struct Command {
   const char* name;
   const char* purpose;
@@ -315,6 +360,10 @@ constexpr auto kCommands = std::to_array<Command>({
      "  tensorsan bench model.onnx -i image.npy --threads 1 --runs 50\n"
      "  tensorsan bench model.onnx --profile --trace trace.json",
      DefineBench, BenchCommand},
+    {"serve", "Serve models over HTTP, with the Open Inference (KServe v2) protocol.",
+     "  tensorsan serve models\n"
+     "  tensorsan serve models --host 0.0.0.0 --port 8000 --check --repro repros",
+     DefineServe, ServeCommand},
 });
 
 [[noreturn]] void RejectUsage(const CLI::App& app, std::string_view message) {
@@ -333,13 +382,17 @@ ExitStatus Dispatch(int argc, char** argv, Console& console) {
   for (const Command& command : kCommands) {
     CLI::App& parser = *app.add_subcommand(command.name, command.purpose)->group("Commands");
     parser.footer(Format("Examples:\n{}", command.examples));
-    AddPath(parser, "MODEL", arguments.model, "ONNX, TFLite, a SavedModel, a GraphDef, StableHLO or text IR.")
-        ->type_name("")
-        ->required();
-    parser.add_option("--signature", arguments.signature, "The entry point, if the model has several.")
-        ->type_name("NAME");
+    const bool serves = command.execute == ServeCommand;
+    if (!serves) {
+      AddPath(parser, "MODEL", arguments.model,
+              "ONNX, TFLite, a SavedModel, a GraphDef, StableHLO or text IR.")
+          ->type_name("")
+          ->required();
+      parser.add_option("--signature", arguments.signature, "The entry point, if the model has several.")
+          ->type_name("NAME");
+    }
     command.define(parser, arguments);
-    AddLimits(parser, limits);
+    AddLimits(parser, limits, serves);
   }
 
   const std::string_view word = argc > 1 ? argv[1] : "";

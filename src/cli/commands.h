@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/console.h"
+#include "serve/options.h"
 #include "session/convert.h"
 #include "session/optimize.h"
 #include "session/session.h"
@@ -37,6 +38,8 @@ struct Arguments {
   bool prove = false;
   bool all_headroom = false;
 
+  serve::ServeOptions serve;
+
   int runs = 20;
   bool checked = false;
   bool profile = false;
@@ -63,5 +66,6 @@ ExitStatus ConvertCommand(const Arguments& arguments, Console& console);
 ExitStatus GradCommand(const Arguments& arguments, Console& console);
 ExitStatus InspectCommand(const Arguments& arguments, Console& console);
 ExitStatus BenchCommand(const Arguments& arguments, Console& console);
+ExitStatus ServeCommand(const Arguments& arguments, Console& console);
 
 }  // namespace tensorsan

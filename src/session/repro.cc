@@ -11,6 +11,7 @@
 #include "formats/onnx/writer.h"
 #include "report/names.h"
 #include "session/repro_reduce.h"
+#include "tensor/strings.h"
 
 namespace tensorsan {
 namespace {
@@ -187,10 +188,35 @@ void VerifyFiles(const std::string& path, const std::vector<std::string>& inputs
          "the repro loses its fault when it is written");
 }
 
+int64_t BytesOfConstants(const Graph& graph) {
+  int64_t bytes = 0;
+  for (const Node* node : graph.nodes()) {
+    if (const auto* constant = node->As<Constant>()) bytes += constant->value.byte_size();
+    for (const auto& region : node->regions()) bytes += BytesOfConstants(*region);
+  }
+  return bytes;
+}
+
+void RequireRoom(int64_t bytes, int64_t most_bytes) {
+  if (bytes <= most_bytes) return;
+  Fail(ErrorKind::kLimit, "the repro takes {} or more, and there is room for {}", FormatBytes(bytes),
+       FormatBytes(std::max<int64_t>(most_bytes, 0)));
+}
+
 }  // namespace
 
+int64_t StoredBytes(const Tensor& tensor) {
+  constexpr int64_t kHeader = 128;
+  const int64_t header = kHeader + 24 * tensor.rank();
+  if (!HoldsStrings(tensor))  // NumPy has no bfloat16 and no tiny types, so those are widened.
+    return header + (tensor.element() >= ElementType::kBF16 ? 4 * tensor.size() : tensor.byte_size());
+  size_t longest = 1;  // NumPy pads each string to it, with four bytes for a character.
+  for (int64_t i = 0; i < tensor.size(); ++i) longest = std::max(longest, StringAt(tensor, i).size());
+  return header + tensor.size() * 4 * longest;
+}
+
 Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, const CheckOptions& options,
-                 const Finding& finding, const std::string& folder, bool save_case) {
+                 const Finding& finding, const std::string& folder, bool save_case, int64_t most_bytes) {
   const Staging staging(folder);
   const std::optional<Witness> witness = ReduceFault(session, inputs, options, finding);
   if (!witness) {
@@ -200,6 +226,9 @@ Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, cons
         "check the model with the inputs that showed it");
   }
   const Model model = WithTypedOutputs(*witness);
+  int64_t bytes = BytesOfConstants(*model.graph);
+  for (const Tensor& input : witness->inputs) bytes += StoredBytes(input);
+  RequireRoom(bytes, most_bytes);
   std::vector<std::string> paths =
       WriteOnnxModel(model, staging.path() / kModelFile, {.keep_declared_outputs = true});
 
@@ -241,6 +270,9 @@ Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, cons
     manifest["files"][names.emplace_back(path.lexically_relative(staging.path()))] = Checksum(path);
   WriteFileAtomically(staging.path() / names.emplace_back(kManifestFile),
                       {manifest.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace), "\n"});
+  bytes = 0;
+  for (const std::string& name : names) bytes += fs::file_size(staging.path() / name);
+  RequireRoom(bytes, most_bytes);
   staging.Publish(names);
   return repro;
 }

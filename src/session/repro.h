@@ -19,9 +19,14 @@ struct Repro {
 };
 
 // Writes the smallest part of the model, and the smallest inputs, with which `finding` comes out again: see
-// docs/repro.md. `finding` is one that Check gave for these inputs and options.
+// docs/repro.md. `finding` is one that Check gave for these inputs and options. Throws a kLimit error if the
+// files would take more than `most_bytes`.
 Repro WriteRepro(const Session& session, const std::vector<Tensor>& inputs, const CheckOptions& options,
-                 const Finding& finding, const std::string& folder, bool save_case);
+                 const Finding& finding, const std::string& folder, bool save_case,
+                 int64_t most_bytes = INT64_MAX);
+
+// At least the size of the tensor's file in a repro.
+int64_t StoredBytes(const Tensor& tensor);
 
 // Removes those files of a repro that are as they were written, and the folder if that empties it.
 void RemoveRepro(const std::string& folder);

@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,7 @@ import pytest
 
 from tools import paths
 from tools.outputs import read_outputs
+from tools.serving.process import ServerProcess
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["TENSORSAN_VERIFY"] = "1"
@@ -75,6 +77,14 @@ class Program:
         text = result.stdout + result.stderr
         assert result.returncode != 2, text
         return Report(result.returncode, json.loads(path.read_text())["findings"], text)
+
+    @contextmanager
+    def serve(self, folder, *flags):
+        """A server on a free port, which must exit with 0 when it is stopped."""
+        command = [self.path, "serve", folder, "--port", 0, *flags]
+        with ServerProcess(command, os.environ | SANITIZER_OPTIONS) as server:
+            yield server
+        assert server.process.returncode == 0, server.log()
 
     def save(self, model):
         """The model's path; a ModelProto is written first."""
