@@ -23,8 +23,7 @@ Batching::Batching(const Model& model, const Interface& interface, const ModelCo
     batched_ = std::move(rows.batched_inputs);
   } else if (config.dynamic_batching && config.max_batch_size) {
     batched_.resize(model.inputs.size());
-    for (const TensorPort& port : interface.inputs)
-      batched_[port.position] = !port.shape || (!port.shape->empty() && port.shape->front() < 0);
+    for (const TensorPort& port : interface.inputs) batched_[port.position] = port.has_open_rows();
     if (std::ranges::count(batched_, true) == 0) obstacle_ = "no input has an open first size";
   } else {
     obstacle_ = std::move(rows.obstacle);

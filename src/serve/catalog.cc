@@ -8,7 +8,7 @@ namespace {
 void Announce(const CatalogEntry& entry, Log& log) {
   const ModelSource& source = entry.source;
   const std::string title = Format("model {}, version {}", Quoted(source.name), source.version);
-  if (source.failure) return log.Failure(source.failure->Within(title + ", is not served"));
+  if (source.failure) return log.Failure(source.failure->Within("cannot serve " + title));
   const Batching& batching = entry.served->batching();
   log.Note(batching.obstacle().empty()
                ? Format("{}: batches of up to {} rows", title, batching.most_rows())

@@ -18,6 +18,8 @@ struct TensorPort {
   std::optional<Shape> shape;  // An open size is -1. Absent if even the rank is open.
   size_t position = 0;         // Among the model's ports.
   bool optional = false;
+
+  bool has_open_rows() const { return !shape || (!shape->empty() && shape->front() < 0); }
 };
 
 // What a client sees of a model.

@@ -83,8 +83,10 @@ void ServedModel::Infer(HttpRequest request, const Reply& reply) {
 void ServedModel::Admit(HttpRequest& request, const JobPtr& job) {
   job->request = ReadInferRequest(request.body, request.Field("inference-header-content-length"), interface_);
   std::vector<Tensor>& inputs = job->request.inputs;
-  for (const Tensor& input : inputs) {
-    if (most_request_rows_ > 0 && input.rank() > 0 && input.shape()[0] > most_request_rows_) {
+  for (const TensorPort& port : interface_.inputs) {
+    const Tensor& input = inputs[port.position];
+    if (most_request_rows_ > 0 && port.has_open_rows() && input.rank() > 0 &&
+        input.shape()[0] > most_request_rows_) {
       throw Error(ErrorKind::kInvalid,
                   Format("the request has {} rows, but the model's max_batch_size is {}", input.shape()[0],
                          most_request_rows_),

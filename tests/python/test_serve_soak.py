@@ -70,10 +70,12 @@ def converse(server, seed, end, checks):
 
 
 def soak(tensorsan, folder, seconds, *, checks):
-    """Gives the server's resident memory in each twelfth of the time."""
-    path = write(folder / "m.onnx", embedder())
+    """Gives the server's resident memory in each twelfth of the time, and how many batches it reran."""
+    write(folder / "m/1/model.onnx", embedder())
+    # These clients are too slow to fill a queue, so batches need a delay.
+    write(folder / "m/config.pbtxt", "dynamic_batching { max_queue_delay_microseconds: 10000 }")
     flags = ["--check", "--repro", folder / "repros"] if checks else []
-    with tensorsan.serve(path, *flags) as server, ThreadPoolExecutor(CONNECTIONS) as pool:
+    with tensorsan.serve(folder, *flags) as server, ThreadPoolExecutor(CONNECTIONS) as pool:
         start, memory = time.monotonic(), []
         talks = [pool.submit(converse, server, seed, start + seconds, checks) for seed in range(CONNECTIONS)]
         for step in range(1, 13):
@@ -92,7 +94,7 @@ def soak(tensorsan, folder, seconds, *, checks):
     print(
         f"{dict(counts)}, {runs:.0f} runs, {rerun:.0f} batches rerun, KiB: {[size >> 10 for size in memory]}"
     )
-    return memory
+    return memory, rerun
 
 
 def test_a_short_soak(tensorsan, tmp_path):
@@ -102,5 +104,6 @@ def test_a_short_soak(tensorsan, tmp_path):
 @pytest.mark.heavy
 @pytest.mark.parametrize("checks", [False, True])
 def test_memory_is_flat_over_a_minutes_soak(tensorsan, tmp_path, checks):
-    memory = soak(tensorsan, tmp_path, 60, checks=checks)
+    memory, rerun = soak(tensorsan, tmp_path, 60, checks=checks)
+    assert rerun > 0
     assert max(memory[6:]) <= 1.05 * max(memory[:6])
