@@ -22,6 +22,6 @@ install(TARGETS tensorsan_python LIBRARY DESTINATION tensorsan COMPONENT python 
 
 file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tensorsan tensorsan/*.py*)
 file(MAKE_DIRECTORY ${package})
-foreach(entry IN LISTS entries ITEMS onnxruntime py.typed)
+foreach(entry IN LISTS entries ITEMS onnxruntime ray py.typed)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tensorsan/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()

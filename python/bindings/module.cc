@@ -5,9 +5,12 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+
 #include "arrays.h"
 #include "base/file.h"
 #include "cli/command_line.h"
+#include "evidence.h"
 #include "excursion.h"
 #include "formats/model_file.h"
 #include "inquiry.h"
@@ -92,6 +95,11 @@ nb::dict NotesOf(const LoadedModel& model) {
   all["version"] = notes.version;
   all["custom_metadata_map"] = metadata;
   return all;
+}
+
+bool KeepsState(const LoadedModel& model) {
+  return std::ranges::any_of(model.session()->model().outputs,
+                             [](const Port& port) { return !port.feeds.empty(); });
 }
 
 nb::list SignaturesOf(const LoadedModel& model) {
@@ -186,6 +194,8 @@ void BindModel(nb::module_& module) {
       .def("inputs", [](const LoadedModel& model) { return model.ports().DescribeInputs(); })
       .def("outputs", [](const LoadedModel& model) { return model.ports().DescribeOutputs(); })
       .def("threads", [](const LoadedModel& model) { return model.session()->threads(); })
+      .def("format", [](const LoadedModel& model) { return ToText(model.session()->model().format); })
+      .def("keeps_state", KeepsState)
       .def("notes", NotesOf)
       .def("signatures", SignaturesOf)
       .def(
@@ -202,6 +212,7 @@ void BindModel(nb::module_& module) {
   module.def("load_bytes", LoadBytes);
   module.def("holds_graph", HoldsGraph);
   module.def("spelled_sizes", SpelledSizes);
+  module.def("external_locations", ExternalLocations);
 }
 
 void BindCommands(nb::module_& module) {
@@ -253,4 +264,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   BindModel(module);
   BindCommands(module);
   BindTape(module);
+  BindEvidence(module);
 }

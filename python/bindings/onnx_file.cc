@@ -46,7 +46,65 @@ std::vector<std::string_view> FieldsAt(std::string_view message, std::initialize
   return found;
 }
 
+enum class Message : uint8_t {
+  kModel,
+  kFunction,
+  kGraph,
+  kNode,
+  kAttribute,
+  kSparse,
+  kTensor,
+  kExternalEntry
+};
+
+struct Nesting {
+  Message outer;
+  uint32_t field;
+  Message inner;
+};
+
+// Every way from a model down to a tensor's external data.
+constexpr Nesting kNestings[] = {
+    {Message::kModel, kModelGraph, Message::kGraph},
+    {Message::kModel, 25, Message::kFunction},
+    {Message::kFunction, 7, Message::kNode},
+    {Message::kFunction, 11, Message::kAttribute},
+    {Message::kGraph, 1, Message::kNode},
+    {Message::kGraph, 5, Message::kTensor},
+    {Message::kGraph, 15, Message::kSparse},
+    {Message::kNode, 5, Message::kAttribute},
+    {Message::kAttribute, 5, Message::kTensor},
+    {Message::kAttribute, 6, Message::kGraph},
+    {Message::kAttribute, 22, Message::kSparse},
+    {Message::kSparse, 1, Message::kTensor},
+    {Message::kSparse, 2, Message::kTensor},
+    {Message::kTensor, 13, Message::kExternalEntry},
+};
+
 }  // namespace
+
+nb::set ExternalLocations(const nb::bytes& path) {
+  const Content content(path, /*is_path=*/true);
+  nb::set locations;
+  std::vector<std::pair<Message, std::string_view>> pending = {{Message::kModel, content.bytes}};
+  while (!pending.empty()) {
+    const Message type = pending.back().first;
+    const std::string_view message = pending.back().second;
+    pending.pop_back();
+    if (type == Message::kExternalEntry) {
+      const auto [key, value] = onnx::ParseKeyValue(message);
+      if (key == "location") locations.add(ToText(value));
+      continue;
+    }
+    onnx::ForEachField(message, [&](const onnx::Field& field) {
+      for (const Nesting& nesting : kNestings) {
+        if (nesting.outer == type && nesting.field == field.number())
+          pending.emplace_back(nesting.inner, field.Bytes());
+      }
+    });
+  }
+  return locations;
+}
 
 bool HoldsGraph(const nb::bytes& source, bool is_path) {
   return onnx::ParseModel(Content(source, is_path).bytes).graph.has_value();

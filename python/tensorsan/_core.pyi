@@ -1,6 +1,6 @@
 """The extension, from python/bindings. An element type is ONNX's number for it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeAlias, TypedDict, final, type_check_only
 
 from numpy.typing import NDArray
@@ -17,7 +17,41 @@ PortRow: TypeAlias = tuple[
     int,
 ]
 
+# The kind, the name, the operator, the source and the module.
+OriginRow: TypeAlias = tuple[int, str, str, str, str]
+
+# The origin, the element type and the peak.
+HeadroomRow: TypeAlias = tuple[OriginRow, int, float]
+
+# The exponents of the least and the greatest, the node that limits them, and whether the loss is a stand-in.
+ScalesRow: TypeAlias = tuple[int, int, OriginRow, bool]
+
+# An input, and its least and greatest element.
+RangeRow: TypeAlias = tuple[str, float, float]
+
+# The tolerance, the element type to simulate, `clamp` and `backward`.
+CheckRow: TypeAlias = tuple[float, int, bool, bool]
+
 version: str
+
+@type_check_only
+class FindingFields(TypedDict):
+    """It has further fields, which only `report_of` reads."""
+
+    kind: int
+    is_error: bool
+    origin: OriginRow
+    in_gradient: bool
+    value: float | None
+    count: int
+    total: int
+
+@type_check_only
+class Evidence(TypedDict):
+    findings: list[FindingFields]
+    headroom: list[HeadroomRow]
+    loss_scales: ScalesRow | None
+    diagnosed: bool
 
 @type_check_only
 class Notes(TypedDict):
@@ -45,6 +79,8 @@ class Model:
     def inputs(self) -> list[PortRow]: ...
     def outputs(self) -> list[PortRow]: ...
     def threads(self) -> int: ...
+    def format(self) -> str: ...
+    def keeps_state(self) -> bool: ...
     def notes(self) -> Notes: ...
     def signatures(self) -> list[str]: ...
     def run(
@@ -72,6 +108,31 @@ def load_bytes(
 ) -> Model: ...
 def holds_graph(source: bytes, is_path: bool, /) -> bool: ...
 def spelled_sizes(source: bytes, is_path: bool, /) -> dict[str, dict[int, str]]: ...
+def external_locations(path: bytes, /) -> set[str]: ...
+def examine(model: Model, values: dict[str, Any], options: CheckRow, /) -> tuple[Evidence, list[Any]]: ...
+def fuzz(
+    model: Model,
+    samples: list[dict[str, Any]],
+    options: CheckRow,
+    cases: int,
+    seed: int,
+    dims: dict[str, int],
+    ranges: list[str],
+    on_case: Callable[[int, str, dict[str, Any], Evidence], None],
+    /,
+) -> list[RangeRow]: ...
+def report_of(
+    model: Model,
+    findings: list[tuple[FindingFields, int, str]],
+    headroom: list[HeadroomRow],
+    loss_scales: ScalesRow | None,
+    ranges: list[RangeRow],
+    runs: int,
+    fact: str,
+    shown: tuple[str, dict[str, Any]] | None,
+    suppressions: bytes,
+    /,
+) -> Report: ...
 def check(
     model: Model,
     samples: Iterable[tuple[str, dict[str, Any]]],

@@ -35,6 +35,7 @@ class Finding:
     cause: str | None = field(repr=False)
     effect: str | None = field(repr=False)
     help: str | None = field(repr=False)
+    runs: int = field(repr=False)
     sample: str | None = field(repr=False)
     other: dict[str, str | None] | None = field(repr=False, hash=False)  # The second node of a race.
     in_gradient: bool = field(repr=False)

@@ -17,6 +17,16 @@ void NumberNodes(const Graph& graph, Positions& positions) {
 
 }  // namespace
 
+void SortInGraphOrder(const Model& model, std::vector<Finding>& findings) {
+  Positions positions;
+  NumberNodes(*model.graph, positions);
+  std::ranges::stable_sort(findings, {}, [&](const Finding& finding) {
+    const auto position = positions.find(finding.origin.name);
+    const bool is_input = finding.origin.kind == Origin::Kind::kInput || position == positions.end();
+    return std::pair(finding.severity, is_input ? 0 : position->second);
+  });
+}
+
 void MergedRuns::Add(const Run& run, const Outcome& outcome) {
   if (runs_++ == 0) tightest_ = run;
   AddFindings(run, outcome.findings);
@@ -66,14 +76,7 @@ void MergedRuns::AddHeadroom(const Run& run, const std::vector<Headroom>& headro
 CheckReport MergedRuns::Report(const Model& model) const {
   CheckReport report{.headroom = headroom_, .runs = runs_, .loss_scales = loss_scales_};
   for (const Merged& merged : findings_) report.findings.push_back(merged.finding);
-  if (runs_ == 1) return report;
-  Positions positions;
-  NumberNodes(*model.graph, positions);
-  std::ranges::stable_sort(report.findings, {}, [&](const Finding& finding) {
-    const auto position = positions.find(finding.origin.name);
-    const bool is_input = finding.origin.kind == Origin::Kind::kInput || position == positions.end();
-    return std::pair(finding.severity, is_input ? 0 : position->second);
-  });
+  if (runs_ != 1) SortInGraphOrder(model, report.findings);
   return report;
 }
 

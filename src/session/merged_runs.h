@@ -10,6 +10,9 @@
 
 namespace tensorsan {
 
+// Errors first, then notes. Within each, inputs and weights come before the nodes.
+void SortInGraphOrder(const Model& model, std::vector<Finding>& findings);
+
 // Sums up many checked runs of one model. It keeps the inputs of only those runs that its report describes.
 class MergedRuns {
  public:
