@@ -30,8 +30,15 @@ void ScatterRule(Backward& b) {
     scatter.reduction = reduction;
     return b(scatter, {data, b.x(1), values});
   };
-  if (op.reduction == kNone || op.reduction == kAdd) {
-    b.Give(0, op.reduction == kAdd ? b.dy() : write(kNone, b.dy(), ZerosLike(updates)));
+  if (op.reduction == kNone) {
+    b.Give(0, write(kNone, b.dy(), ZerosLike(updates)));
+    if (!b.Wants(2)) return;
+    // Of the updates to one element, the last stays.
+    const Term turns = ReshapedAs(Iota(Reshaped(Apply("Size", updates), b.List({1}))), updates);
+    const Term last = read(write(kMax, Fill(Sizes(b.x()), 0, turns), turns));
+    b.Give(2, Keep(Apply("Equal", turns, last), read(b.dy())));
+  } else if (op.reduction == kAdd) {
+    b.Give(0, b.dy());
     b.Give(2, read(b.dy()));
   } else if (op.reduction == kMul) {
     // The product of the other factors, without dividing by a zero.

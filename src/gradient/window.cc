@@ -52,7 +52,8 @@ Term Patches(const Sliding& sliding, Term image) {
       framed,
       Join({SizeAlong(image, 0), ProductOfSizes(framed, AxesFrom(1, rank + 1)), SizeAlong(image, 1)}));
   const auto is_pointwise = [&](int64_t axis) {
-    return sliding.kernel[axis] == 1 && sliding.window.strides[axis] == 1;
+    return sliding.kernel[axis] == 1 && sliding.window.strides[axis] == 1 &&
+           framed.dim(axis + 1) == sliding.small.dim(axis + 2);
   };
   if (std::ranges::all_of(AxesFrom(0, rank), is_pointwise)) return Unsqueezed(pixels, {2});
   Term places = s.List({0});

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/rules.h"
+#include "ops/stop_gradient.h"
 
 namespace tensorsan {
 namespace {
@@ -137,6 +138,9 @@ TensorType Size::Infer(Types in) const {
   return {ElementType::kI64, Dims(), Dims{in[0].shape ? Product(in[0].dims()) : Dim::Unknown()}};
 }
 
-void AddViewOps(OpList& list) { list.Add<Identity, Reshape, Flatten, Squeeze, Unsqueeze, ShapeOf, Size>(); }
+void AddViewOps(OpList& list) {
+  list.Add<Identity, Reshape, Flatten, Squeeze, Unsqueeze, ShapeOf, Size, StopGradient>();
+  list.definitions.back().standard = false;
+}
 
 }  // namespace tensorsan

@@ -33,6 +33,8 @@ void ReadSizesEarly(Graph& graph);
 // Removes nodes that return their operand, and steps that another node makes needless.
 void RemoveIdentities(Graph& graph);
 
+void RemoveGradientStops(Graph& graph);
+
 // Joins chains of views, and frees a Gemm from the views round it.
 void JoinViews(Graph& graph);
 

@@ -18,6 +18,7 @@ using enum Purpose;
 
 constexpr auto kPipeline = std::to_array<Pass>({
     {"infer-shapes", InferTypes, kRequired, kPortable},
+    {"remove-gradient-stops", RemoveGradientStops, kOptional, kPortable},
     {"expand-quantized", ExpandQuantized, kRequired},
     {"remove-dead-code", RemoveDeadCode, kOptional, kPortable},
     {"absorb-transposes", AbsorbTransposes, kOptional},

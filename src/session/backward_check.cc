@@ -78,9 +78,8 @@ Loss ChooseLoss(const ForwardRun& run, const std::vector<Tensor>& outputs) {
 // One cause has one finding. An error of the forward pass stands, and a note gives way to the gradient's
 // error.
 void Merge(Finding finding, std::vector<Finding>& findings) {
-  const auto same = std::ranges::find_if(findings, [&](const Finding& other) {
-    return other.origin.name == finding.origin.name && other.origin.op == finding.origin.op;
-  });
+  const auto same = std::ranges::find_if(
+      findings, [&](const Finding& other) { return IsCopyOf(other.origin, finding.origin); });
   if (same != findings.end() && same->severity == Severity::kError) return;
   if (same != findings.end()) findings.erase(same);
   findings.insert(std::ranges::find(findings, Severity::kNote, &Finding::severity), std::move(finding));

@@ -53,6 +53,10 @@ Values TrainedWeights(const Graph& graph) {
   return weights;
 }
 
+bool IsCopyOf(const Origin& a, const Origin& b) {
+  return a.name == b.name && a.op == b.op && a.source == b.source && a.scope == b.scope;
+}
+
 BackwardModel::BackwardModel(const Model& forward, const BackwardRequest& request, kernels::Isa isa,
                              bool reference)
     : model_(Build(forward, request)), isa_(isa), checker_(model_, isa, reference) {}
@@ -62,8 +66,10 @@ Model BackwardModel::Build(const Model& forward, const BackwardRequest& request)
   Graph& graph = *model.graph;
   GradientRequest wanted{};
   for (const size_t input : request.inputs) {
-    wanted.with_respect_to.push_back(graph.arguments()[input]);
-    model.outputs.push_back({forward.inputs[input].name});
+    const size_t count = forward.inputs.size();
+    wanted.with_respect_to.push_back(input < count ? graph.arguments()[input]
+                                                   : graph.outputs()[input - count]);
+    model.outputs.push_back({(input < count ? forward.inputs[input] : forward.outputs[input - count]).name});
   }
   for (Value* weight : request.weights ? TrainedWeights(graph) : Values()) {
     wanted.with_respect_to.push_back(weight);
@@ -118,7 +124,7 @@ OriginPtr BackwardModel::ForwardOf(const Node& node) const {
 
 OriginPtr BackwardModel::ForwardOf(const Origin& origin) const {
   for (const auto& [backward, forward] : forward_origins_) {
-    if (backward->name == origin.name && backward->op == origin.op) return forward;
+    if (IsCopyOf(origin, *backward)) return forward;
   }
   return nullptr;
 }

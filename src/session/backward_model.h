@@ -17,14 +17,17 @@ namespace tensorsan {
 // Which gradients are asked for, by positions among a model's ports.
 struct BackwardRequest {
   std::vector<size_t> outputs;
-  std::vector<size_t> inputs;
-  bool weights = false;  // Also those of the weights that look trained, after the inputs'.
+  std::vector<size_t> inputs;  // Past the last input, the positions go on through the outputs.
+  bool weights = false;        // Also those of the weights that look trained, after the inputs'.
 
   auto operator<=>(const BackwardRequest&) const = default;
 };
 
 // The stored float tensors that training would change, as far as the graph tells.
 Values TrainedWeights(const Graph& graph);
+
+// A finding holds a copy of its origin, and a file may give two nodes one name.
+bool IsCopyOf(const Origin& a, const Origin& b);
 
 // A model's forward and backward nodes in one graph. Its inputs are the model's, and then a seed for each
 // requested output. Its outputs are the gradients, each under the name of its input or weight.

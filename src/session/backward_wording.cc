@@ -25,8 +25,7 @@ Sighting Sight(const Origin& origin, const ForwardRun& run) {
   Sighting seen;
   const auto observe = [&](const Node& node, int /*depth*/, const std::vector<Tensor>& operands,
                            std::vector<Tensor>& results) {
-    const Origin& own = *node.origins.front();
-    if (own.name != origin.name || own.op != origin.op || operands.empty() || results.empty()) return;
+    if (!IsCopyOf(*node.origins.front(), origin) || operands.empty() || results.empty()) return;
     seen = {&node, seen.count + 1, operands, results[0] ? results[0].shape() : Shape()};
   };
   try {

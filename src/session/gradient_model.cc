@@ -145,15 +145,16 @@ Model GradientModel(const Model& source, const GradientOptions& options) {
   RequireWritablePorts(model);
 
   // Simplifying first also inlines branches, and so settles ranks that the rules need.
-  const Simplification simplification{std::max(model.notes.opset, kLeastOpset)};
+  const int64_t opset = std::max(model.notes.opset, kLeastOpset);
   OpenWeights weights(graph, variables);
-  Simplify(graph, simplification);
+  const std::vector<std::string> too_early = {"remove-gradient-stops"};
+  Simplify(graph, {opset, too_early});
   InferTypes(graph);
   GradientRequest request{.of = graph.outputs()};
   for (const Variable& variable : variables) request.with_respect_to.push_back(variable.value);
   graph.SetOutputs(Differentiate(graph, request));
   weights.Close();
-  Simplify(graph, simplification);
+  Simplify(graph, {opset});
   return model;
 }
 

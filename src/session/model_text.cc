@@ -11,13 +11,15 @@
 #include "ir/text_syntax.h"
 #include "ops/guard.h"
 #include "ops/registry.h"
+#include "ops/stop_gradient.h"
 
 namespace tensorsan {
 namespace {
 
 Op MakeStandardOp(std::string_view name, const Attributes& attributes) {
-  if (const OpDefinition* definition = FindOp(name);
-      definition != nullptr && !definition->standard && name != Guard::kInfo.name) {
+  if (const OpDefinition* definition = FindOp(name); definition != nullptr && !definition->standard &&
+                                                     name != Guard::kInfo.name &&
+                                                     name != StopGradient::kInfo.name) {
     throw Error(ErrorKind::kUnsupported, Format("{} belongs to a lowered graph, which is not a model", name),
                 "print the model with --ir, not with --lowered");
   }

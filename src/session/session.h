@@ -58,7 +58,8 @@ class Session {
                 const RunOptions& run_options = {}) const;
 
   // Goes back through the run that had these inputs and this Outcome::run. `cotangents` has one for each
-  // output, or an absent tensor. Gives the gradients of the inputs at the positions `wanted`.
+  // output, or an absent tensor. Gives the gradients at the positions `wanted`, which count the inputs and
+  // then the outputs. That of an output includes its own cotangent.
   std::vector<Tensor> PullBack(const std::vector<Tensor>& inputs, uint64_t run,
                                const std::vector<Tensor>& cotangents, const std::vector<size_t>& wanted,
                                const RunOptions& options = {}) const;

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <unordered_set>
 
+#include "gradient/activity.h"
 #include "ops/arithmetic.h"
 #include "ops/evaluator.h"
 #include "tensor/cache.h"
@@ -30,13 +31,20 @@ void RequireStateless(const Model& model) {
 // One question, to the tape as it was when it was asked.
 class Tape::Sweep {
  public:
-  Sweep(const Tape& tape, const std::vector<Key>& sources) : varying_(sources.begin(), sources.end()) {
+  Sweep(const Tape& tape, const std::vector<Key>& sources)
+      : sources_(sources.begin(), sources.end()), varying_(sources_) {
     const std::lock_guard lock(tape.mutex_);
     followed_ = tape.followed_;
     for (const auto& step : tape.steps_) {
-      if (VaryingInputs(*step).empty()) continue;
-      steps_.push_back(step);
-      varying_.insert(step->output_keys.begin(), step->output_keys.end());
+      bool matters = !VaryingInputs(*step).empty();
+      if (matters) varying_.insert(step->output_keys.begin(), step->output_keys.end());
+      for (size_t i = 0; i < step->output_keys.size(); ++i) {
+        for (const Key key : MadeFromSource(*step, i)) {
+          varying_.insert(key);
+          matters = true;
+        }
+      }
+      if (matters) steps_.push_back(step);
     }
   }
 
@@ -66,11 +74,22 @@ class Tape::Sweep {
       std::vector<Tensor> cotangents;
       for (const Key key : step.output_keys) cotangents.push_back(GradientOf(key));
       if (std::ranges::none_of(cotangents, &Tensor::operator bool)) continue;
-      const std::vector<size_t> wanted = VaryingInputs(step);
+      std::vector<size_t> wanted = VaryingInputs(step);
+      for (size_t i = 0; i < cotangents.size(); ++i) {
+        if (std::ranges::any_of(MadeFromSource(step, i), [&](Key key) { return gradients_.contains(key); }))
+          wanted.push_back(step.inputs.size() + i);
+      }
+      if (wanted.empty()) continue;
       const std::vector<Tensor> gradients =
           step.session->PullBack(step.inputs, step.run, cotangents, wanted, options);
       for (size_t i = 0; i < wanted.size(); ++i) {
         const Model& model = step.session->model();
+        if (wanted[i] >= step.inputs.size()) {
+          const Key key = step.output_keys[wanted[i] - step.inputs.size()];
+          gradients_.erase(key);  // The new gradient includes it.
+          Add(key, gradients[i]);
+          continue;
+        }
         if (gradients[i].shape() != step.inputs[wanted[i]].shape()) {
           throw Error(ErrorKind::kInvalid,
                       Format("input {} of {} does not have the sizes that its names promise",
@@ -97,6 +116,19 @@ class Tape::Sweep {
     return positions;
   }
 
+  // If this output is a source, the other outputs that the model computes from it.
+  std::vector<Key> MadeFromSource(const Step& step, size_t output) const {
+    if (!sources_.contains(step.output_keys[output])) return {};
+    const Graph& graph = *step.session->model().graph;
+    const std::vector<bool> active = ActiveValues(graph, {graph.outputs()[output]});
+    std::vector<Key> keys;
+    for (size_t i = 0; i < step.output_keys.size(); ++i) {
+      if (i != output && step.output_keys[i] != 0 && active[graph.outputs()[i]->id()])
+        keys.push_back(step.output_keys[i]);
+    }
+    return keys;
+  }
+
   void Add(Key key, const Tensor& part) {
     const auto& [element, shape] = followed_.at(key);
     Require(part.size() == ElementCount(shape), "a watched tensor has changed its size");
@@ -105,6 +137,7 @@ class Tape::Sweep {
     sum = sum ? EvaluateOp(tensorsan::Add{}, terms, 1)[0] : terms[1];
   }
 
+  std::unordered_set<Key> sources_;
   std::unordered_set<Key> varying_;  // The sources, and what depends on them.
   std::unordered_map<Key, Followed> followed_;
   std::vector<std::shared_ptr<const Step>> steps_;

@@ -49,6 +49,15 @@ def test_a_root_at_zero_is_told_at_its_node_and_line(tensorsan):
     assert report.status == 1
 
 
+def test_nodes_of_one_name_are_told_apart_by_their_lines(tensorsan):
+    roots = [node("Sqrt", [source], [source * 2], name="root") for source in "ab"]
+    for line, root in enumerate(roots, 1):
+        root.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=f'File "net.py", line {line}, in f')
+    proto = model([*roots, named("Add", ["aa", "bb"], "y")], [port("a", [2]), port("b", [2])])
+    report = tensorsan.check(proto, {"a": np.float32([0, 1]), "b": np.float32([1, 0])}, "--backward")
+    assert sorted(finding["source"] for finding in report.errors) == ["net.py:1", "net.py:2"]
+
+
 @pytest.mark.parametrize("flags", [(), ("--as", "fp16"), ("--as", "bf16")])
 @pytest.mark.parametrize(("op", "dead"), [("Sqrt", -1), ("Sqrt", 0), ("Log", 0), ("Reciprocal", 0)])
 def test_a_dead_branch_is_one_error(tensorsan, op, dead, flags):

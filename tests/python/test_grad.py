@@ -50,6 +50,13 @@ def write_gradient(tensorsan, source, target, *flags):
     return target
 
 
+def test_a_long_resize_needs_no_matrix(tensorsan, tmp_path):
+    (tmp_path / "m.ir").write_text("""version 1
+    graph(%x: f32[48000]) { %s = Constant f32[1] [2] %y = Resize(%x, _, %s) {mode = "linear"} return %y }""")
+    path = write_gradient(tensorsan, tmp_path / "m.ir", tmp_path / "g.onnx", "--of", "y", "--wrt", "x")
+    np.testing.assert_allclose(tensorsan.run(path, {"x": np.ones(48000, np.float32)})["grad_x"], 2, 1e-6)
+
+
 @pytest.mark.parametrize("text", list(cases()))
 def test_a_rule_survives_the_optimiser_and_the_file(tensorsan, tmp_path, text):
     rng = np.random.default_rng(0)

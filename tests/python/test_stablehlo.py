@@ -64,6 +64,43 @@ def test_a_softmax_is_one_node_unless_its_axes_differ(tensorsan, save):
     assert_gives(tensorsan, save(twin.text), twin)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64])
+def test_a_convolution_of_integers_is_exact_and_wraps(tensorsan, save, dtype):
+    limits, dice = np.iinfo(dtype), np.random.default_rng(0)
+    x, kernel = (dice.integers(limits.min, limits.max, (1, 2, size), dtype) for size in (6, 3))
+    windows = np.lib.stride_tricks.sliding_window_view(x, 3, 2)
+    body = """%r0 = stablehlo.convolution(%a, %b) dim_numbers = [b, f, 0]x[o, i, 0]->[b, f, 0], window = {}
+      {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : ($a, $b) -> $r0"""
+    case = Case(body, [x, kernel], [np.einsum("bixu,oiu->box", windows, kernel)])
+    assert_gives(tensorsan, save(case.text), case)
+
+
+@pytest.mark.parametrize("counted_axis", [0, 1])
+def test_an_argmax_counts_along_the_axis_that_it_reduces(tensorsan, save, counted_axis):
+    body = f"""%line = stablehlo.iota dim = 0 : $3xi32
+    %index = stablehlo.broadcast_in_dim %line, dims = [{counted_axis}] : ($3xi32) -> $3x3xi32
+    %low = stablehlo.constant dense<0xFF800000> : $f32
+    %zero = stablehlo.constant dense<0> : $i32
+    %r0, %r1 = stablehlo.reduce(%a init: %low), (%index init: %zero) across dimensions = [0]
+      : ($a, $3x3xi32, $f32, $i32) -> ($r0, $r1)
+    reducer(%x: $f32, %y: $f32) (%j: $i32, %k: $i32) {{
+      %more = stablehlo.compare GT, %x, %y : ($f32, $f32) -> $i1
+      %nan = stablehlo.compare NE, %x, %x : ($f32, $f32) -> $i1
+      %wins = stablehlo.or %more, %nan : $i1
+      %ties = stablehlo.compare EQ, %x, %y : ($f32, $f32) -> $i1
+      %earlier = stablehlo.compare LT, %j, %k : ($i32, $i32) -> $i1
+      %first = stablehlo.and %ties, %earlier : $i1
+      %stays = stablehlo.or %wins, %first : $i1
+      %v = stablehlo.select %wins, %x, %y : $i1, $f32
+      %p = stablehlo.select %stays, %j, %k : $i1, $i32
+      stablehlo.return %v, %p : $f32, $i32
+    }}"""
+    x = np.float32([[1, 9, 2], [3, 4, 8], [7, 5, 6]])
+    case = Case(body, [x], [x.max(0), np.int32(x.argmax(0) if counted_axis == 0 else [0, 1, 2])])
+    assert_gives(tensorsan, save(case.text), case)
+    assert ("ArgMax" in lowered(tensorsan, save(case.text))) == (counted_axis == 0)
+
+
 def test_a_scan_needs_no_guard_and_copies_no_buffer(tensorsan, save):
     assert not {"Guard", "ScatterND"} & lowered(tensorsan, save(cases.scan(3).text))
     assert {"Guard", "ScatterND"} <= lowered(tensorsan, save(cases.scan(5).text))

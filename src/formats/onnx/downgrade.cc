@@ -20,6 +20,7 @@ void MoveToAttribute(Spelled& spelled, const char* name) {
 }  // namespace
 
 std::string_view WrittenName(const Op& op) {
+  if (op.name() == "StopGradient") return "Identity";
   return op.name() == "CastToString" || op.name() == "CastFromString" ? "Cast" : op.name();
 }
 

@@ -45,10 +45,21 @@ Value* Divide(Step& step, const Values& x) {
   return idiom != nullptr ? idiom : step.Make("Div", x);
 }
 
+// JAX exports its relu as a function of nothing but a maximum. Its slope at 0 is 0, where a maximum's is a
+// half.
+bool IsAllOfItsFunction(const Step& step) {
+  const Frame& frame = step.place().frame;
+  const auto computes = [](const Operation& op) {
+    return op.name != "stablehlo.constant" && op.name != "stablehlo.broadcast_in_dim";
+  };
+  const std::vector<Operation>& operations = frame.function.body.operations;
+  return !frame.prefix.empty() && operations.size() <= 3 && std::ranges::count_if(operations, computes) == 1;
+}
+
 Value* Larger(Step& step, const Values& x) {
   for (size_t i = 0; i < 2 && IsFloat(ElementOf(x[0])) && ElementOf(x[0]) == ElementOf(x[1]); ++i) {
     if (KnownNumber(x[i]) == -INFINITY) return x[1 - i];
-    if (KnownNumber(x[i]) == 0.0) return step.Make("Relu", {x[1 - i]});
+    if (KnownNumber(x[i]) == 0.0 && IsAllOfItsFunction(step)) return step.Make("Relu", {x[1 - i]});
   }
   return OrOnBools<"Max", "Or">(step, x);
 }
@@ -170,12 +181,16 @@ Value* ReducePrecision(Step& step, const Values& x) {
   Value* value = step.Cast(x[0], kF64);
   if (mantissa_bits < 52) {
     const int64_t unit = int64_t{1} << (52 - mantissa_bits);
-    Value* bits = step.BitCast(value, kU64);
+    Value* is_finite = IsFinite(step, {value});
+    Value* finite = step.Where(is_finite, value, step.Like(0, value));
+    Value* bits = step.BitCast(finite, kU64);
     Value* odd =
         step.With("BitwiseAnd", Shift(step, "RIGHT", bits, step.Integer(52 - mantissa_bits, kU64)), 1);
     bits = step.Make("Add", {bits, step.Make("Add", {odd, step.Integer(unit / 2 - 1, kU64)})});
     Value* rounded = step.BitCast(step.Make("BitwiseAnd", {bits, step.Integer(-unit, kU64)}), kF64);
-    value = step.Where(step.Make("Equal", {value, value}), rounded, value);
+    // The differences are exact, and let the gradient pass straight through.
+    Value* error = step.Make("StopGradient", {step.Make("Sub", {finite, rounded})});
+    value = step.Where(is_finite, step.Make("Sub", {finite, error}), value);
   }
   if (exponent_bits < (type == kF64 ? 11 : type == kF16 ? 5 : 8)) {
     const int bias = (1 << (exponent_bits - 1)) - 1;

@@ -136,8 +136,15 @@ Value* AsTransposedConvolution(Step& step, Value* data, Value* kernel, const Win
 }
 
 Value* Convolve(Step& step, Value* data, Value* kernel, const Window& window) {
-  if (Value* result = AsTransposedConvolution(step, data, kernel, window)) return result;
   const size_t count = window.strides.size();
+  if (count == 0) {
+    Value* result = step.Make(
+        "Conv",
+        {step.Reshape(data, Joined(ShapeOf(data), {1})), step.Reshape(kernel, Joined(ShapeOf(kernel), {1}))},
+        {{"group", window.groups}});
+    return step.Reshape(result, Picked(ShapeOf(result), {0, 1}));
+  }
+  if (Value* result = AsTransposedConvolution(step, data, kernel, window)) return result;
   std::vector<Emitter::Padding> explicit_pads(2 + count);
   std::vector<int64_t> pads(2 * count);
   for (size_t i = 0; i < count; ++i) {
@@ -156,6 +163,37 @@ Value* Convolve(Step& step, Value* data, Value* kernel, const Window& window) {
                     {"group", window.groups}});
 }
 
+constexpr int kDigitBits = 16;
+
+// In float64, from the lowest. Each has the sign of the number, so a small number has zeros for its high
+// ones.
+Values Digits(Step& step, Value* number, int bits) {
+  Value* base = step.Integer(1 << kDigitBits);
+  Values digits;
+  for (; bits > kDigitBits; bits -= kDigitBits) {
+    Value* rest = step.Make("Div", {number, base});
+    digits.push_back(step.Cast(step.Make("Sub", {number, step.Make("Mul", {rest, base})}), kF64));
+    number = rest;
+  }
+  digits.push_back(step.Cast(number, kF64));
+  return digits;
+}
+
+// There is no convolution of integers, but float64 holds a sum of 2^21 products of digits exactly.
+Value* ConvolveIntegers(Step& step, Value* data, Value* kernel, const Window& window) {
+  const Values left = Digits(step, data, BitWidth(step.OperandType(0).element));
+  const Values right = Digits(step, kernel, BitWidth(step.OperandType(1).element));
+  Value* sum = nullptr;
+  for (size_t i = 0; i < left.size(); ++i) {
+    for (size_t j = 0; j < right.size() && (i + j) * kDigitBits < 64; ++j) {
+      Value* term = step.Cast(Convolve(step, left[i], right[j], window), kI64);
+      if (i + j > 0) term = step.Make("Mul", {term, step.Integer(int64_t{1} << ((i + j) * kDigitBits))});
+      sum = sum == nullptr ? term : step.Make("Add", {sum, term});
+    }
+  }
+  return sum;
+}
+
 // Each part of the batch has its own kernels, as it would if it were a group of channels.
 Value* BatchGroupsAsChannels(Step& step, Value* data, int64_t groups) {
   const Shape shape = ShapeOf(data);
@@ -172,8 +210,7 @@ Values Convolution(Step& step) {
   Require(layouts != nullptr && layouts->items.size() == 3, "its dimension numbers are missing");
   const int64_t rank = step.Rank(0);
   Require(step.Rank(1) == rank, "its operands differ in rank");
-  // There is no convolution of integers, but float64 holds their sums exactly.
-  const ElementType type = IsFloat(ProductType(step)) ? ProductType(step) : kF64;
+  const ElementType type = IsFloat(ProductType(step)) ? ProductType(step) : kI64;
   Value* data = step.Transpose(step.Cast(step.Whole(0), type), ReadLayout(layouts->items[0], "b", "f", rank));
   Value* kernel =
       step.Transpose(step.Cast(step.Whole(1), type), ReadLayout(layouts->items[1], "o", "i", rank));
@@ -195,16 +232,8 @@ Values Convolution(Step& step) {
     return {
         step.Expand(step.Constant(Tensor::Zeros(step.ResultType().element, {})), step.ResultType().shape)};
 
-  Value* result = nullptr;
-  if (count > 0) {
-    result = Convolve(step, data, kernel, window);
-  } else {
-    result = step.Make(
-        "Conv",
-        {step.Reshape(data, Joined(ShapeOf(data), {1})), step.Reshape(kernel, Joined(ShapeOf(kernel), {1}))},
-        {{"group", window.groups}});
-    result = step.Reshape(result, Picked(ShapeOf(result), {0, 1}));
-  }
+  Value* result =
+      IsFloat(type) ? Convolve(step, data, kernel, window) : ConvolveIntegers(step, data, kernel, window);
   return {step.Cast(step.Transpose(result, result_order), step.ResultType().element)};
 }
 

@@ -16,10 +16,13 @@ Value* ReduceWith(Step& step, std::string_view op, Value* input, const Axes& axe
 
 bool CountsAlong(const Value* value, int64_t axis) {
   const Dim size = value->type.dim(axis);
-  if (const Node* spread = MadeBy(value, "Expand")) value = spread->operand(0);
+  if (const Node* spread = MadeBy(value, "Expand")) {
+    axis -= value->type.rank() - spread->operand(0)->type.rank();
+    value = spread->operand(0);
+  }
   const Node* node = value->producer();
   return node != nullptr && node->origins[0]->op == "stablehlo.iota" && IsInteger(ElementOf(value)) &&
-         BitWidth(ElementOf(value)) >= 32 && axis < value->type.rank() && value->type.dim(axis) == size &&
+         BitWidth(ElementOf(value)) >= 32 && axis >= 0 && value->type.dim(axis) == size &&
          Product(value->type.dims()) == size;
 }
 

@@ -52,11 +52,12 @@ Real Polynomial(const Real& x, std::initializer_list<double> coefficients) {
 Real Erfc(const Real& x) {
   constexpr double kTail = 2.5;
   constexpr int kTerms = 40;
-  const Real far = x.With("Max", kTail).With("Min", 30.0);
+  const Real is_near = x < kTail;
+  const Real far = is_near.Choose(x.Number(kTail), x).With("Min", 30.0);
   Real fraction = far;
   for (int k = kTerms; k > 0; --k) fraction = far + x.Number(k / 2.0) / fraction;
   const Real tail = (far * far)["Neg"]["Exp"] / fraction * std::numbers::inv_sqrtpi;
-  return (x < kTail).Choose(x.Number(1) - x["Erf"], tail);
+  return is_near.Choose(x.Number(1) - x["Erf"], tail);
 }
 
 // Winitzki's estimate, which is right to 0.2%, and then Newton's method.
@@ -68,6 +69,7 @@ Real InverseErf(const Real& y) {
   const Real inner = is_pole.Choose(y.Number(0), y), finite = is_pole.Choose(y.Number(0), log);
   const Real middle = finite / 2.0 + 2 / (pi * kShape);
   Real x = ((middle * middle - finite / kShape)["Sqrt"] - middle)["Abs"]["Sqrt"] * inner["Sign"];
+  x = x["StopGradient"];  // The estimate has no slope at 0, and the steps converge to the right one.
   for (int i = 0; i < kSteps; ++i)
     x = x - (x["Erf"] - inner) * (x * x)["Exp"] / (2 * std::numbers::inv_sqrtpi);
   return is_pole.Choose(log["Neg"] * y, x);
@@ -115,13 +117,17 @@ Real Digamma(const Real& x) {
 Real CubeRoot(const Real& x) { return x["Abs"].With("Pow", 1.0 / 3) * x["Sign"]; }
 
 Real Atan2(const Real& y, const Real& x) {
-  const Real rise = y["Abs"], run = x["Abs"], one = x.Number(1);
-  const Real low = rise.With("Min", run), high = rise.With("Max", run);
-  const Real is_diagonal = low.With("Equal", high);  // Two zeros, or two infinities, have no quotient.
-  Real angle = (is_diagonal.Choose(low["Sign"], low) / is_diagonal.Choose(one, high))["Atan"];
-  angle = (run < rise).Choose(x.Number(pi / 2) - angle, angle);
-  angle = x.HasSignBit().Choose(x.Number(pi) - angle, angle);
-  return y.HasSignBit().Choose(angle["Neg"], angle);
+  // Abs, Min and Max would lose the slope on the axes and the diagonals.
+  const Real is_below = y.HasSignBit(), is_left = x.HasSignBit();
+  const Real rise = is_below.Choose(y["Neg"], y), run = is_left.Choose(x["Neg"], x);
+  const Real is_steep = run < rise;
+  const Real low = is_steep.Choose(run, rise), high = is_steep.Choose(rise, run);
+  const Real has_no_quotient =
+      low.With("Equal", high).With("And", low.With("Equal", 0.0).With("Or", low["IsInf"]));
+  Real angle = (has_no_quotient.Choose(low["Sign"], low) / has_no_quotient.Choose(x.Number(1), high))["Atan"];
+  angle = is_steep.Choose(x.Number(pi / 2) - angle, angle);
+  angle = is_left.Choose(x.Number(pi) - angle, angle);
+  return is_below.Choose(angle["Neg"], angle);
 }
 
 Real Widened(Step& step, Value* value) {

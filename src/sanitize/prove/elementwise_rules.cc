@@ -7,6 +7,7 @@
 #include "ops/guard.h"
 #include "ops/logic.h"
 #include "ops/quantization.h"
+#include "ops/stop_gradient.h"
 #include "ops/unary.h"
 #include "sanitize/prove/rules.h"
 
@@ -192,6 +193,7 @@ std::optional<Bounds> BoundElementwise(const Node& node, const OperandBounds& in
   if (node.As<CastLike>() != nullptr) return Converted(x, in[1].element);
   if (node.As<Guard>() != nullptr)
     return Combine(x, in[1], [](auto& value, auto& /*broken*/) { return value; });
+  if (node.As<StopGradient>() != nullptr) return x;
   if (node.As<Clip>() != nullptr) return Clipped(node, in);
   if (node.As<Not>() != nullptr) return x.Map([](const Interval& lane) { return Negation(lane); });
   if (node.As<IsNaN>() != nullptr) return Bounds::Of(Interval::Point(0));

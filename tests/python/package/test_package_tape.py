@@ -43,6 +43,19 @@ def test_one_array_may_feed_two_inputs_and_sizes_may_change(product):
         close(tape.gradients(tape.run(product, (x, x))["y"], x)[0], 2 * x)
 
 
+def test_an_output_may_be_the_source_of_another_of_its_run(product):
+    nodes = [node("Sin", ["x"], ["h"]), node("Exp", ["h"], ["y"]), node("Cos", ["x"], ["c"])]
+    x = values(3)
+    tape = ts.Tape(x)
+    h, y, c = tape.run(ts.load(model(nodes, [port("x", [3])], ["h", "y", "c"])), x).values()
+    z = tape.run(product, (h, y))["y"]
+    close(tape.gradients(y, h)[0], y)
+    close(tape.gradients(z, h)[0], y + h * y)
+    close(tape.gradients(z, [h, x]), [y + h * y, (y + h * y) * c])
+    with pytest.raises(ts.Error, match="no recorded run leads"):
+        tape.gradients(c, h)
+
+
 def test_only_the_outputs_that_are_asked_for_count():
     nodes = [node("Sin", ["x"], ["s"]), node("Sqrt", ["x"], ["r"]), node("ArgMax", ["x"], ["i"])]
     session = ts.load(model(nodes, [port("x", [3])], ["s", "r", "i"]))

@@ -18,6 +18,17 @@ Items PassOn(Lowering& c) {
   return items;
 }
 
+Items StopGradient(Lowering& c) {
+  Items items = PassOn(c);
+  for (Item& item : items) {
+    for (Held* part : {&item.tensor, &item.imaginary}) {
+      if (part->value == nullptr || !IsFloat(part->value->type.element)) continue;
+      *part = c.frame().Hold(c.Make("StopGradient", {c.frame().Reach(*part)}));
+    }
+  }
+  return items;
+}
+
 Value* Literal(Lowering& c) {
   const Tensor value = c.step().Attribute("value", Tensor());
   if (!value)
@@ -317,10 +328,11 @@ Rules ShapeRules() {
       {"EnsureShape", EnsureShape},
       {"Range", Range},
   };
-  for (const auto* op : {"Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient",
-                         "CheckNumerics", "CheckNumericsV2", "PlaceholderWithDefault", "DeepCopy", "Print",
-                         "NoOp", "PrintV2", "MakeIterator", "DeleteIterator"})
+  for (const auto* op :
+       {"Identity", "IdentityN", "Snapshot", "PreventGradient", "CheckNumerics", "CheckNumericsV2",
+        "PlaceholderWithDefault", "DeepCopy", "Print", "NoOp", "PrintV2", "MakeIterator", "DeleteIterator"})
     rules[op] = PassOn;
+  rules["StopGradient"] = StopGradient;
   rules["Size"] = [](Lowering& c) { return c.CastTo(c.Make("Size", {c.In(0)}), c.Type("out_type", kI32)); };
   rules["Rank"] = [](Lowering& c) { return c.CastTo(c.Make("Size", {c.ShapeOf(c.In(0))}), kI32); };
   rules["Transpose"] = [](Lowering& c) { return c.Transpose(c.In(0), c.Permutation(1, c.Rank(c.In(0)))); };
