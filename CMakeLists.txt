@@ -35,6 +35,8 @@ tensorsan_room(serve USES session)
 tensorsan_room(cli USES serve)
 tensorsan_room(capi USES session TESTED_AS tensorsan_shared)
 tensorsan_check_rooms()
+# The sanitized presets compile a room's files in batches. These differ in their instruction sets.
+set_target_properties(tensorsan_kernels PROPERTIES UNITY_BUILD OFF)
 include(cmake/SharedLibrary.cmake)
 include(cmake/Fuzz.cmake)
 

@@ -11,7 +11,7 @@
 namespace tensorsan {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
 
 size_t PhysicalMemory() {
   static const size_t bytes = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
@@ -33,11 +33,11 @@ void RequireMemory(size_t bytes) {
 std::shared_ptr<std::byte> AllocateBytes(size_t bytes) {
   // The kernel would grant more than it has, and kill the process when the pages are touched.
   RequireMemory(bytes);
-  const bool huge = bytes >= kHugePage;
+  const bool huge = bytes >= kHugePageBytes;
   void* block = nullptr;
-  if (posix_memalign(&block, huge ? kHugePage : kAlignment, std::max<size_t>(bytes, 1)) != 0)
+  if (posix_memalign(&block, huge ? kHugePageBytes : kAlignment, std::max<size_t>(bytes, 1)) != 0)
     RefuseBytes(bytes);
-  if (huge) madvise(block, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  if (huge) madvise(block, bytes / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
   return {static_cast<std::byte*>(block), [](std::byte* owned) { std::free(owned); }};
 }
 

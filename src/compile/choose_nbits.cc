@@ -10,9 +10,9 @@ namespace tensorsan {
 namespace {
 
 // `operands` are those of `node` that hold the codes, the scales and any zero points.
-kernels::PackedWeightsPtr Packed(const Node& node, const std::vector<size_t>& operands,
-                                 const kernels::NibbleShape& shape, Target& target,
-                                 kernels::Workers& workers) {
+kernels::PackedWeightsPtr PackedCodes(const Node& node, const std::vector<size_t>& operands,
+                                      const kernels::NibbleShape& shape, Target& target,
+                                      kernels::Workers& workers) {
   std::array<Tensor, 3> stored;
   for (size_t i = 0; i < operands.size(); ++i) stored[i] = node.operand(operands[i])->type.constant;
   const auto& [codes, scales, zero_points] = stored;
@@ -57,13 +57,13 @@ std::optional<KernelChoice> ChooseNBits(const Node& node, std::span<const Part> 
                                    : are_packed ? kNibbles
                                                 : kFloats};
   choice.kernel = kernels::MakeNibbleMatMul(target.isa(), head.ResultShape(), shape, op->rounds_data(),
-                                            Packed(node, weights, shape, target, workers), *epilogue);
+                                            PackedCodes(node, weights, shape, target, workers), *epilogue);
   const auto is_stored = [&](size_t operand) {
     return node.operand(operand)->ProducerIf<Constant>() != nullptr;
   };
   if (!std::ranges::all_of(weights, is_stored)) return choice;
   choice.for_twin = [weights, shape, &target, &workers](const SharedKernel& kernel, const Node& twin) {
-    return SharedKernel(WithOtherNibbles(*kernel, Packed(twin, weights, shape, target, workers)));
+    return SharedKernel(WithOtherNibbles(*kernel, PackedCodes(twin, weights, shape, target, workers)));
   };
   return choice;
 }

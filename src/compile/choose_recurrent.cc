@@ -27,7 +27,7 @@ std::optional<KernelChoice> Choose(const RecurrentAttributes& op, Cell cell, con
   if (length != ElementType::kI32 && length != ElementType::kI64) return std::nullopt;
   const Shape x = part.ShapeOf(kSequence);
   if (ElementCount(x) == 0) return std::nullopt;
-  for (const RecurrentOperand operand : {kInputWeights, kHiddenWeights, kBias}) {
+  for (const RecurrentOperand operand : {kInputWeights, kHiddenWeights, kGateBias}) {
     if (part.Has(operand) && !part.StoredWeight(operand)) return std::nullopt;
   }
 
@@ -51,7 +51,7 @@ std::optional<KernelChoice> Choose(const RecurrentAttributes& op, Cell cell, con
                   : pack();
   };
   KernelChoice choice{
-      MakeRecurrent(target.isa(), shape, {packed(kInputWeights), packed(kHiddenWeights), packed(kBias)})};
+      MakeRecurrent(target.isa(), shape, {packed(kInputWeights), packed(kHiddenWeights), packed(kGateBias)})};
   for (const size_t operand : {kSequence, kLengths, kInitialHidden, kInitialCell}) {
     choice.inputs.push_back(part.Has(operand) ? KernelChoice::Input(operand) : KernelChoice::Input());
   }

@@ -43,7 +43,7 @@ void MeanRule(Backward& b) {
 
 // Elements that tie share the gradient.
 template <typename Reduction>
-void ExtremeRule(Backward& b) {
+void ReducedExtremeRule(Backward& b) {
   const Kept<Reduction> r(b);
   const Term wins = Apply("Equal", r.x, r.y);
   b.Give(0, Keep(wins, r.dy / Apply("Max", r.Sum(CastAs(wins, r.x)), 1)));
@@ -96,8 +96,8 @@ void CumProdRule(Backward& b) {
 void AddReductionRules(RuleTable& rules) {
   rules.Add("ReduceSum", SumRule);
   rules.Add("ReduceMean", MeanRule);
-  rules.Add("ReduceMax", ExtremeRule<ReduceMax>);
-  rules.Add("ReduceMin", ExtremeRule<ReduceMin>);
+  rules.Add("ReduceMax", ReducedExtremeRule<ReduceMax>);
+  rules.Add("ReduceMin", ReducedExtremeRule<ReduceMin>);
   rules.Add("ReduceProd", ProdRule);
   rules.Add("ReduceL1", [](Backward& b) { b.Give(0, Kept<ReduceL1>(b).dy * Apply("Sign", b.x())); });
   rules.Add("ReduceL2", L2Rule);

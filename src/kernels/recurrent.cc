@@ -308,7 +308,7 @@ PackedWeightsPtr PackRecurrentWeights(Isa isa, const RecurrentShape& shape, Recu
                                       const void* values, Workers& workers) {
   const Loops& loops = LoopsFor(isa);
   const int64_t k = operand == kInputWeights ? shape.inputs : operand == kHiddenWeights ? shape.hidden : 1;
-  const int64_t matrices = shape.directions * (operand == kBias ? 2 : 1);
+  const int64_t matrices = shape.directions * (operand == kGateBias ? 2 : 1);
   const int64_t units = RoundUp(shape.hidden, loops.lanes);
   const int64_t gate_count = GateCount(shape.cell);
   auto packed =

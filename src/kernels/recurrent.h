@@ -32,13 +32,13 @@ enum RecurrentOperand : size_t {
   kSequence,
   kInputWeights,
   kHiddenWeights,
-  kBias,
+  kGateBias,
   kLengths,
   kInitialHidden,
   kInitialCell
 };
 
-// `values` are the operand kInputWeights, kHiddenWeights or kBias, laid out as in ONNX, and need not be
+// `values` are the operand kInputWeights, kHiddenWeights or kGateBias, laid out as in ONNX, and need not be
 // aligned. The result serves any steps and batch. Null stands for zeros.
 PackedWeightsPtr PackRecurrentWeights(Isa isa, const RecurrentShape& shape, RecurrentOperand operand,
                                       const void* values, Workers& workers);

@@ -9,7 +9,7 @@ namespace {
 // What is left of the transpose keeps the last axis in place, so it copies whole rows.
 bool Absorb(Graph& graph, Node& node) {
   const auto* matmul = node.As<MatMul>();
-  std::optional<Transposed> right = matmul != nullptr ? AsTransposed(node.operand(1)) : std::nullopt;
+  std::optional<TransposedValue> right = matmul != nullptr ? AsTransposed(node.operand(1)) : std::nullopt;
   if (!right || right->order.size() < 2) return false;
   Order& order = right->order;
   const int64_t last = std::ssize(order) - 1;
@@ -22,7 +22,7 @@ bool Absorb(Graph& graph, Node& node) {
 }
 
 bool AbsorbIntoGemm(Graph& graph, Node& node) {
-  const std::optional<Transposed> right =
+  const std::optional<TransposedValue> right =
       node.As<Gemm>() != nullptr ? AsTransposed(node.operand(1)) : std::nullopt;
   if (!right || right->order != Order{1, 0}) return false;
   Gemm gemm = *node.As<Gemm>();

@@ -33,7 +33,7 @@ template <typename Windowed>
 bool AbsorbLayout(Graph& graph, Node& back) {
   Node* node = SoleProducer<Windowed>(back.operand(0));
   if (node == nullptr || node->As<Windowed>()->channels_last || node->results().size() != 1) return false;
-  const std::optional<Transposed> image = AsTransposed(node->operand(0));
+  const std::optional<TransposedValue> image = AsTransposed(node->operand(0));
   if (!IsRankedFloat32(back.result()) || !image || image->order != Order{0, 3, 1, 2} ||
       back.As<Transpose>()->perm != Order{0, 2, 3, 1})
     return false;

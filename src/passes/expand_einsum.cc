@@ -33,9 +33,9 @@ Labels Joined(Labels first, const Labels& second, const Labels& third = {}) {
   return first;
 }
 
-class Expander {
+class EinsumExpander {
  public:
-  explicit Expander(Patch& patch) : patch_(patch) {}
+  explicit EinsumExpander(Patch& patch) : patch_(patch) {}
 
   Value* InOrder(const Term& term, const Labels& labels) {
     Order order;
@@ -148,7 +148,7 @@ bool ExpandOne(Graph& graph, Node& node) {
   const Einsum::Equation equation = einsum->Resolve(TypesOf(node.operands()));
   if (!IsPlain(node, equation) || std::ssize(equation.sizes) > kMaxRank) return false;
   Patch patch(graph, node);
-  Expander expander(patch);
+  EinsumExpander expander(patch);
   Term product{};
   for (size_t i = 0; i < node.operands().size(); ++i) {
     Labels needed = equation.result;

@@ -16,9 +16,9 @@
 namespace tensorsan {
 namespace {
 
-class Expander {
+class NormExpander {
  public:
-  Expander(Patch& patch, Value* data)
+  NormExpander(Patch& patch, Value* data)
       : patch_(patch), data_(data), rank_(data->type.rank()), channels_(data->type.dim(1).constant()) {}
 
   // The arithmetic on the statistics is left as nodes, so that folding it raises the flags that it would
@@ -94,14 +94,14 @@ bool ExpandNorm(Graph& graph, Node& node) {
   Patch patch(graph, node);
   if (const auto* norm = node.As<BatchNormalization>()) {
     if (norm->training_mode || data.dim(1) != channels) return false;
-    return patch.Commit(Expander(patch, node.operand(0)).ByStoredStatistics(node, norm->epsilon));
+    return patch.Commit(NormExpander(patch, node.operand(0)).ByStoredStatistics(node, norm->epsilon));
   }
   const auto* grouped = node.As<GroupNormalization>();
   const int64_t groups = grouped != nullptr ? grouped->num_groups : channels.constant();
   const bool may_be_per_group = grouped != nullptr && channels == groups && data.dim(1) != channels;
   if (data.rank() < 3 || may_be_per_group || channels.constant() % groups != 0) return false;
   const float epsilon = grouped != nullptr ? grouped->epsilon : node.As<InstanceNormalization>()->epsilon;
-  Expander expander(patch, WithChannels(patch, node.operand(0), channels));
+  NormExpander expander(patch, WithChannels(patch, node.operand(0), channels));
   return patch.Commit(expander.ByOwnStatistics(node, groups, epsilon));
 }
 

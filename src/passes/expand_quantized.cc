@@ -18,7 +18,7 @@ namespace {
 
 using enum ElementType;
 
-bool IsKnown(const Value* value) { return value == nullptr || value->type.constant; }
+bool IsConstantOrOmitted(const Value* value) { return value == nullptr || value->type.constant; }
 
 std::vector<Tensor> ConstantsOf(const Values& values) {
   std::vector<Tensor> tensors;
@@ -28,7 +28,7 @@ std::vector<Tensor> ConstantsOf(const Values& values) {
 
 // The exact plan folds no constants, and a kernel needs its parameters to be known.
 Value* MakeFolded(Patch& patch, const Op& op, const Values& operands) {
-  if (!std::ranges::all_of(operands, IsKnown)) return patch.Make(op, operands);
+  if (!std::ranges::all_of(operands, IsConstantOrOmitted)) return patch.Make(op, operands);
   return patch.MakeConstant(EvaluateOp(op, ConstantsOf(operands), 1)[0]);
 }
 
@@ -101,7 +101,7 @@ Tensor DequantizedWeights(const MatMulNBits& op, const Node& node) {
   Values operands = node.operands();
   operands.resize(5);
   operands[0] = nullptr;
-  if (!std::ranges::all_of(operands, IsKnown)) return {};
+  if (!std::ranges::all_of(operands, IsConstantOrOmitted)) return {};
   try {
     Tensor weights = op.Dequantized(ConstantsOf(operands), kF32, StoppingSink());
     operands[1]->type.constant.ReleasePages();
@@ -152,7 +152,8 @@ Tensor PackColumns(const Tensor& codes, int64_t bytes) {
 // The integer kernels and the lookup of rows take 8-bit weights.
 bool WidenCodes(Graph& graph, Node& node) {
   const auto* op = node.As<DequantizeLinear>();
-  if (op == nullptr || op->block_size != 0 || !std::ranges::all_of(node.operands(), IsKnown)) return false;
+  if (op == nullptr || op->block_size != 0 || !std::ranges::all_of(node.operands(), IsConstantOrOmitted))
+    return false;
   const ElementType element = node.operand(0)->type.element;
   if (!IsTiny(element) || !IsInteger(element) || !node.result()->type) return false;
   Patch patch(graph, node);
@@ -169,7 +170,7 @@ bool JoinBlocks(Graph& graph, Node& node) {
   const auto* product = node.As<MatMul>();
   if (product == nullptr || product->transpose_b || node.result()->type.element != kF32) return false;
   Node* source = node.operand(1)->ProducerIf<DequantizeLinear>();
-  if (source == nullptr || !std::ranges::all_of(source->operands(), IsKnown)) return false;
+  if (source == nullptr || !std::ranges::all_of(source->operands(), IsConstantOrOmitted)) return false;
   const DequantizeLinear& layout = *source->As<DequantizeLinear>();
   const std::vector<Tensor> constants = ConstantsOf(source->operands());
   const Tensor& codes = constants[0];

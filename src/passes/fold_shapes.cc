@@ -13,7 +13,7 @@
 namespace tensorsan {
 namespace {
 
-constexpr size_t kMostRivals = 32;  // The bound keeps the pass linear.
+constexpr size_t kMostRivalSizes = 32;  // The bound keeps the pass linear.
 
 // A computed size that is the data's own on that axis becomes 0, which copies it. One other size may become
 // -1, but only if that can neither hide a mismatch nor divide by zero.
@@ -96,7 +96,7 @@ void MergeEqualSizes(Graph& graph) {
       Patch(graph, *node).Commit(*twin);
       continue;
     }
-    if (rivals.size() == kMostRivals) rivals.erase(rivals.begin() + kMostRivals / 2);
+    if (rivals.size() == kMostRivalSizes) rivals.erase(rivals.begin() + kMostRivalSizes / 2);
     rivals.push_back(value);
   }
 }

@@ -83,7 +83,7 @@ bool TakeWeights(Value* value, std::vector<Node*>& nodes) {
   return (axis == -1 || axis == value->type.rank() - 1) && TakeMaskedScores(softmax->operand(0), nodes);
 }
 
-void Fuse(Graph& graph, Node& node) {
+void FuseAttentionAt(Graph& graph, Node& node) {
   if (node.As<MatMul>() == nullptr || !MultipliesMatrices(&node)) return;
   std::vector<Node*> nodes = {&node};
   if (!TakeWeights(node.operand(0), nodes)) return;
@@ -105,7 +105,7 @@ void FuseAttention(Graph& graph) {
   for (Node* node : graph.nodes()) {
     if (node->erased() || node->As<Fused>() != nullptr) continue;
     for (const auto& region : node->regions()) FuseAttention(*region);
-    Fuse(graph, *node);
+    FuseAttentionAt(graph, *node);
   }
 }
 

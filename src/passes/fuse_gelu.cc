@@ -90,7 +90,7 @@ std::optional<Gelu> MatchGate(const Value* gate, double coefficient, const Value
   return Gelu{.approximate = is_erf ? Gelu::Approximate::kNone : Gelu::Approximate::kTanh};
 }
 
-bool Fuse(Graph& graph, Node& node) {
+bool FuseGeluAt(Graph& graph, Node& node) {
   if (!node.IsOneOf<Mul, Div>() || !IsRankedFloat32(node.result())) return false;
   const Factors factors = FactorsOf(node.result(), true);
   for (size_t first = 0; first < 2 && factors.values.size() == 2; ++first) {
@@ -110,6 +110,6 @@ bool Fuse(Graph& graph, Node& node) {
 
 }  // namespace
 
-void FuseGelu(Graph& graph) { RewriteEach(graph, Fuse); }
+void FuseGelu(Graph& graph) { RewriteEach(graph, FuseGeluAt); }
 
 }  // namespace tensorsan

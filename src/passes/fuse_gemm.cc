@@ -29,7 +29,7 @@ bool TakeTransposes(Graph& graph, Node& node) {
   Gemm gemm = *node.As<Gemm>();
   Values operands = node.operands();
   for (const size_t i : {0, 1}) {
-    const std::optional<Transposed> transposed = AsTransposed(operands[i]);
+    const std::optional<TransposedValue> transposed = AsTransposed(operands[i]);
     if (!transposed || transposed->order != Order{1, 0}) continue;
     operands[i] = transposed->source;
     (i == 0 ? gemm.transA : gemm.transB) ^= true;

@@ -9,7 +9,7 @@
 namespace tensorsan {
 namespace {
 
-bool Fuse(Graph& graph, Node& node) {
+bool FuseGroupNormAt(Graph& graph, Node& node) {
   Node* norm = node.As<Reshape>() != nullptr ? SoleProducer<InstanceNormalization>(node.operand(0)) : nullptr;
   Node* grouping = norm != nullptr ? SafeView(norm->operand(0)) : nullptr;
   if (grouping == nullptr || !IsRankedFloat32(node.result())) return false;
@@ -32,6 +32,6 @@ bool Fuse(Graph& graph, Node& node) {
 
 }  // namespace
 
-void FuseGroupNorm(Graph& graph) { RewriteEach(graph, Fuse); }
+void FuseGroupNorm(Graph& graph) { RewriteEach(graph, FuseGroupNormAt); }
 
 }  // namespace tensorsan

@@ -9,7 +9,7 @@ namespace tensorsan {
 namespace {
 
 // Whether `gate` times `coefficient` is HardSwish's: Clip(x + 3, 0, 6) / 6, or a HardSigmoid that equals it.
-bool MatchGate(const Value* gate, double coefficient, const Value* x, std::vector<Node*>& nodes) {
+bool MatchHardGate(const Value* gate, double coefficient, const Value* x, std::vector<Node*>& nodes) {
   if (Node* sigmoid = SoleProducer<HardSigmoid>(gate)) {
     const auto* op = sigmoid->As<HardSigmoid>();
     nodes = {sigmoid};
@@ -27,14 +27,14 @@ bool MatchGate(const Value* gate, double coefficient, const Value* x, std::vecto
   return shifts && is(clip->operand(1), 0) && is(clip->operand(2), 6);
 }
 
-bool Fuse(Graph& graph, Node& node) {
+bool FuseHardSwishAt(Graph& graph, Node& node) {
   if (!node.IsOneOf<Mul, Div>() || !IsRankedFloat32(node.result())) return false;
   const Factors factors = FactorsOf(node.result(), true);
   for (size_t first = 0; first < 2 && factors.values.size() == 2; ++first) {
     Value* x = factors.values[first];
     std::vector<Node*> nodes;
     if (x->type.rank() != node.result()->type.rank()) continue;
-    if (!MatchGate(factors.values[1 - first], factors.coefficient, x, nodes)) continue;
+    if (!MatchHardGate(factors.values[1 - first], factors.coefficient, x, nodes)) continue;
     nodes.insert(nodes.end(), factors.nodes.begin(), factors.nodes.end());
     Patch patch(graph, node, nodes);
     return patch.Commit(patch.Make(HardSwish{}, {x}));
@@ -44,6 +44,6 @@ bool Fuse(Graph& graph, Node& node) {
 
 }  // namespace
 
-void FuseHardSwish(Graph& graph) { RewriteEach(graph, Fuse); }
+void FuseHardSwish(Graph& graph) { RewriteEach(graph, FuseHardSwishAt); }
 
 }  // namespace tensorsan

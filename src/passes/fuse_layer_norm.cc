@@ -232,7 +232,7 @@ bool FuseDistributed(Graph& graph, Node& node) {
 }
 
 template <typename Norm>
-bool Fuse(Graph& graph, Node& node) {
+bool FuseNormAt(Graph& graph, Node& node) {
   if (!node.IsOneOf<Add, Mul, Div>() || !IsRankedFloat32(node.result())) return false;
   return FuseQuotient<Norm>(graph, node) || FuseWeights<Norm>(graph, node) ||
          (std::is_same_v<Norm, LayerNormalization> && FuseDistributed(graph, node));
@@ -240,7 +240,7 @@ bool Fuse(Graph& graph, Node& node) {
 
 }  // namespace
 
-void FuseLayerNorm(Graph& graph) { RewriteEach(graph, Fuse<LayerNormalization>); }
-void FuseRmsNorm(Graph& graph) { RewriteEach(graph, Fuse<RMSNormalization>); }
+void FuseLayerNorm(Graph& graph) { RewriteEach(graph, FuseNormAt<LayerNormalization>); }
+void FuseRmsNorm(Graph& graph) { RewriteEach(graph, FuseNormAt<RMSNormalization>); }
 
 }  // namespace tensorsan

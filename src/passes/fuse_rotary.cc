@@ -174,7 +174,7 @@ class Matcher {
   }
 };
 
-bool Fuse(Graph& graph, Node& root) {
+bool FuseRotaryAt(Graph& graph, Node& root) {
   if (!root.IsOneOf<Add, Concat>() && root.op().info().flow != Flow::kView) return false;
   Matcher matcher;
   if (!WidthOf(root.result()) ||
@@ -188,6 +188,6 @@ bool Fuse(Graph& graph, Node& root) {
 
 }  // namespace
 
-void FuseRotary(Graph& graph) { RewriteEach(graph, Fuse); }
+void FuseRotary(Graph& graph) { RewriteEach(graph, FuseRotaryAt); }
 
 }  // namespace tensorsan

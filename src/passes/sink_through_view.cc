@@ -96,7 +96,8 @@ Order InSourceOrder(const std::vector<Group>& groups, const Dims& after) {
 }  // namespace
 
 // A transpose that keeps the last axis copies whole rows, and attention's kernel reads through it.
-Value* SinkThroughView(Builder& builder, const Node& view, const Transposed& data, bool may_compute_sizes) {
+Value* SinkThroughView(Builder& builder, const Node& view, const TransposedValue& data,
+                       bool may_compute_sizes) {
   if (data.order.empty() || data.order.back() == std::ssize(data.order) - 1 ||
       SafeView(view.result()) == nullptr)
     return nullptr;

@@ -83,7 +83,7 @@ Value* InSourceLayout(Patch& patch, const Node& node, Value* operand, const Orde
 
 // For an element-wise node, or a Concat.
 Values SinkJointly(Patch& patch, const Node& node) {
-  std::optional<Transposed> lead;
+  std::optional<TransposedValue> lead;
   for (const Value* operand : node.operands()) {
     if (operand != nullptr && !operand->type.shape) return {};
     if (!lead && operand != nullptr && operand->type.rank() == node.result()->type.rank())
@@ -108,7 +108,7 @@ const ReduceAttributes* AsReduce(const Node& node) {
   return node.As<ReduceMin>();
 }
 
-Values SinkReduce(Patch& patch, const Node& node, const ReduceAttributes& op, const Transposed& data) {
+Values SinkReduce(Patch& patch, const Node& node, const ReduceAttributes& op, const TransposedValue& data) {
   if (node.operand(1) == nullptr || !node.operand(1)->type.constant) return {};
   Order axes = Through(data.order, op.Resolve(std::ssize(data.order), node.operand(1)->type.constant));
   std::ranges::sort(axes);
@@ -122,7 +122,7 @@ Values SinkReduce(Patch& patch, const Node& node, const ReduceAttributes& op, co
 }
 
 // Known amounts are put in the source's order, since the operand that names axes needs a late opset.
-Values SinkKnownPad(Patch& patch, const Node& node, const Transposed& data) {
+Values SinkKnownPad(Patch& patch, const Node& node, const TransposedValue& data) {
   const std::vector<PadAxis> amounts = Pad::Resolve(TypesOf(node.operands()));
   std::vector<int64_t> pads(2 * amounts.size());
   for (size_t axis = 0; axis < amounts.size(); ++axis) {
@@ -135,7 +135,7 @@ Values SinkKnownPad(Patch& patch, const Node& node, const Transposed& data) {
 }
 
 // One position of an axis, or a list of them.
-Values SinkGather(Patch& patch, const Node& node, const Transposed& data) {
+Values SinkGather(Patch& patch, const Node& node, const TransposedValue& data) {
   const int64_t rank = node.operand(1)->type.rank();
   const int64_t axis = Through(data.order, {node.As<Gather>()->axis})[0];
   if (rank > 1) return {};
@@ -148,7 +148,7 @@ Values SinkGather(Patch& patch, const Node& node, const Transposed& data) {
 }
 
 // For Pad and Slice, whose operand 3 names the axes that the others speak of.
-Values SinkWithAxesOperand(Patch& patch, const Node& node, const Transposed& data) {
+Values SinkWithAxesOperand(Patch& patch, const Node& node, const TransposedValue& data) {
   Values operands = node.operands();
   operands.resize(std::max<size_t>(operands.size(), 4));
   Order axes = AllAxes(std::ssize(data.order));
@@ -165,7 +165,7 @@ Values SinkWithAxesOperand(Patch& patch, const Node& node, const Transposed& dat
   return Rebuild(patch, node, node.op(), operands, data.order);
 }
 
-Values SinkShape(Patch& patch, const ShapeOf& op, const Transposed& data) {
+Values SinkShape(Patch& patch, const ShapeOf& op, const TransposedValue& data) {
   const int64_t rank = std::ssize(data.order);
   const auto clamp = [&](int64_t axis) {
     return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
@@ -177,7 +177,7 @@ Values SinkShape(Patch& patch, const ShapeOf& op, const Transposed& data) {
 }
 
 // PyTorch transposes a stack of matrices by joining its batch axes, and splitting them again afterwards.
-Values SkipBatchViews(Patch& patch, const Node& split, const Transposed& stack) {
+Values SkipBatchViews(Patch& patch, const Node& split, const TransposedValue& stack) {
   const Node* join = stack.source->ProducerIf<Reshape>();
   if (join == nullptr || stack.order != Order{0, 2, 1} || !join->operand(0)->type.shape) return {};
   Dims dims = join->operand(0)->type.dims();
@@ -187,27 +187,28 @@ Values SkipBatchViews(Patch& patch, const Node& split, const Transposed& stack) 
   std::iter_swap(order.end() - 2, order.end() - 1);
   std::iter_swap(dims.end() - 2, dims.end() - 1);
   if (split.result()->type.dims() != dims) return {};
-  if (const std::optional<Transposed> inner = AsTransposed(join->operand(0))) {
+  if (const std::optional<TransposedValue> inner = AsTransposed(join->operand(0))) {
     return {MakeTranspose(patch, inner->source, Through(inner->order, order))};
   }
   return {MakeTranspose(patch, join->operand(0), order)};
 }
 
 // A file keeps its attributes within its opset, and its images in the layout that other runtimes expect.
-enum class Goal { kRun, kFile };
+enum class SinkingGoal { kRun, kFile };
 
-Values Sunk(Patch& patch, const Node& node, Goal goal) {
+Values Sunk(Patch& patch, const Node& node, SinkingGoal goal) {
   if (node.op().info().flow == Flow::kElementwise || node.As<Concat>() != nullptr)
     return SinkJointly(patch, node);
-  const std::optional<Transposed> data = AsTransposed(node.operand(0));
-  if (const std::optional<Transposed> outer = AsTransposed(node.result())) {
+  const std::optional<TransposedValue> data = AsTransposed(node.operand(0));
+  if (const std::optional<TransposedValue> outer = AsTransposed(node.result())) {
     if (data) return {MakeTranspose(patch, data->source, Through(data->order, outer->order))};
     return std::ranges::is_sorted(outer->order) ? Values{outer->source} : Values();
   }
   if (!data) return {};
   if (node.op().info().flow == Flow::kView) {
     const Values skipped = node.As<Reshape>() != nullptr ? SkipBatchViews(patch, node, *data) : Values();
-    Value* sunk = skipped.empty() ? SinkThroughView(patch, node, *data, goal == Goal::kRun) : skipped[0];
+    Value* sunk =
+        skipped.empty() ? SinkThroughView(patch, node, *data, goal == SinkingGoal::kRun) : skipped[0];
     return sunk != nullptr ? Values{sunk} : Values();
   }
   if (node.As<Pad>() != nullptr && node.operand(1)->type.constant && node.operand(3) == nullptr)
@@ -225,7 +226,7 @@ Values Sunk(Patch& patch, const Node& node, Goal goal) {
   if (const auto* op = node.As<Softmax>(); op != nullptr && Through(data->order, {op->axis})[0] == last) {
     return Rebuild(patch, node, Softmax{}, operands, data->order);
   }
-  if (goal == Goal::kFile) return {};
+  if (goal == SinkingGoal::kFile) return {};
   if (node.As<Pad>() != nullptr) return SinkWithAxesOperand(patch, node, *data);
   if (node.As<Gather>() != nullptr) return SinkGather(patch, node, *data);
   if (node.As<DynamicQuantizeLinear>() != nullptr) {
@@ -248,7 +249,7 @@ bool ReadsTranspose(const Node& node) {
 }
 
 // With `only_joins`, a transpose moves only where it meets another.
-void SinkAll(Graph& graph, Goal goal, bool only_joins) {
+void SinkAll(Graph& graph, SinkingGoal goal, bool only_joins) {
   RewriteEach(graph, [&](Graph& part, Node& node) {
     if (!node.result()->type.shape || !ReadsTranspose(node)) return false;
     if (only_joins && node.As<Transpose>() == nullptr) return false;
@@ -260,17 +261,17 @@ void SinkAll(Graph& graph, Goal goal, bool only_joins) {
 
 }  // namespace
 
-void SinkTransposes(Graph& graph) { SinkAll(graph, Goal::kRun, false); }
+void SinkTransposes(Graph& graph) { SinkAll(graph, SinkingGoal::kRun, false); }
 
 // A transpose that meets no other may have been multiplied on its way.
 void SinkTransposesForFile(Graph& graph) {
-  SinkAll(graph, Goal::kFile, true);
+  SinkAll(graph, SinkingGoal::kFile, true);
   const std::unique_ptr<Graph> trial = graph.Clone();
-  SinkAll(*trial, Goal::kFile, false);
+  SinkAll(*trial, SinkingGoal::kFile, false);
   FoldConstantsForFile(*trial);
   FoldShapes(*trial);
   MergeDuplicates(*trial);
-  if (CountNodes(*trial) < CountNodes(graph)) SinkAll(graph, Goal::kFile, false);
+  if (CountNodes(*trial) < CountNodes(graph)) SinkAll(graph, SinkingGoal::kFile, false);
 }
 
 }  // namespace tensorsan

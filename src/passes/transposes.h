@@ -12,16 +12,16 @@ namespace tensorsan {
 // Axis i of a transposed value is axis order[i] of its source.
 using Order = std::vector<int64_t>;
 
-struct Transposed {
+struct TransposedValue {
   Value* source = nullptr;
   Order order;
 };
 
 // Nothing unless the value comes from a Transpose that cannot fail.
-inline std::optional<Transposed> AsTransposed(const Value* value) {
+inline std::optional<TransposedValue> AsTransposed(const Value* value) {
   const Node* node = value != nullptr && value->type.shape ? value->ProducerIf<Transpose>() : nullptr;
   if (node == nullptr) return std::nullopt;
-  return Transposed{node->operand(0), node->As<Transpose>()->Resolve(value->type.rank())};
+  return TransposedValue{node->operand(0), node->As<Transpose>()->Resolve(value->type.rank())};
 }
 
 // Makes no node if the order changes nothing.

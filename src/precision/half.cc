@@ -15,7 +15,6 @@
 namespace tensorsan {
 namespace {
 
-using Site = FloatFlow::Site;
 constexpr size_t kNone = FloatFlow::kNone;
 
 constexpr int kMostRounds = 40;
@@ -165,12 +164,12 @@ HalfConverter::~HalfConverter() = default;
 
 std::vector<const Node*> HalfConverter::Candidates() const {
   const HalfSurvey& survey = state_->survey;
-  const std::vector<Site>& sites = survey.flow.sites();
+  const std::vector<FloatFlow::Site>& sites = survey.flow.sites();
   const std::vector<bool> wide = ChooseWideSites(survey, std::vector<bool>(sites.size()));
   const auto is_bulk = [&](const FloatFlow::Read& read) { return survey.IsBulk(read.value); };
   std::vector<const Node*> nodes;
   for (size_t i = 0; i < sites.size(); ++i) {
-    const Site& site = sites[i];
+    const FloatFlow::Site& site = sites[i];
     if (site.node == nullptr || !site.has_type || (!nodes.empty() && nodes.back() == site.node)) continue;
     if (!wide[i] || std::ranges::any_of(site.reads, is_bulk)) nodes.push_back(site.node);
   }
@@ -180,7 +179,7 @@ std::vector<const Node*> HalfConverter::Candidates() const {
 HalfModel HalfConverter::Convert(const std::unordered_set<const Node*>& forced, bool saves_casts) const {
   const HalfSurvey& survey = state_->survey;
   std::vector<bool> forced_sites;
-  for (const Site& site : survey.flow.sites()) forced_sites.push_back(forced.contains(site.node));
+  for (const FloatFlow::Site& site : survey.flow.sites()) forced_sites.push_back(forced.contains(site.node));
   const std::vector<bool> needed = ChooseWideSites(survey, std::vector<bool>(forced_sites.size()));
   std::vector<bool> wide = saves_casts && !forced.empty() ? ChooseWideSites(survey, forced_sites) : needed;
   for (size_t i = 0; i < wide.size(); ++i) {

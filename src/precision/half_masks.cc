@@ -11,8 +11,6 @@
 namespace tensorsan {
 namespace {
 
-using Site = FloatFlow::Site;
-
 // A mask must outweigh what it is added to, or compared with, by this factor, and have at least this size.
 constexpr double kLeastMaskRatio = 8;
 constexpr double kLeastMask = 1024;
@@ -45,10 +43,10 @@ class MaskFinder {
       const float peak = stored.size() == 1 ? PeakOf(stored) : measured_.floats[i].peak;
       if (peak > LargestFinite(narrow_) / 2 && !IsFarBound(flow_, i)) gains_[i] = {1, 1};
     }
-    for (const Site& site : flow_.sites()) Visit(site);
+    for (const FloatFlow::Site& site : flow_.sites()) Visit(site);
     // A loop reads what its body yields only after the body.
-    for (const Site& site : flow_.sites()) {
-      if (site.kind != Site::Kind::kPort || !IsNamed(*site.node, "Loop")) continue;
+    for (const FloatFlow::Site& site : flow_.sites()) {
+      if (site.kind != FloatFlow::Site::Kind::kPort || !IsNamed(*site.node, "Loop")) continue;
       for (const FloatFlow::Read& read : site.reads) escapes_[read.value] = true;
     }
     std::map<size_t, MaskWeb> by_root;
@@ -71,16 +69,16 @@ class MaskFinder {
     return value;
   }
 
-  static bool Selects(const Site& site) {
-    if (site.kind == Site::Kind::kPort) return IsNamed(*site.node, "If");
+  static bool Selects(const FloatFlow::Site& site) {
+    if (site.kind == FloatFlow::Site::Kind::kPort) return IsNamed(*site.node, "If");
     const Flow flow = site.node->op().info().flow;
     return flow == Flow::kMove || flow == Flow::kView ||
            IsNamed(*site.node,
                    "Abs Clip Dropout LogSoftmax Max MaxPool Min Neg ReduceMax ReduceMin TopK Where");
   }
 
-  bool Absorbs(const Site& site) const {
-    if (site.kind != Site::Kind::kNode) return false;
+  bool Absorbs(const FloatFlow::Site& site) const {
+    if (site.kind != FloatFlow::Site::Kind::kNode) return false;
     if (IsNamed(*site.node, "Exp Hardmax Sigmoid Softmax Tanh")) return true;
     if (IsNamed(*site.node, "Cast CastLike"))
       return flow_.ElementOf(site.node->result()) == ElementType::kBool;
@@ -88,17 +86,19 @@ class MaskFinder {
   }
 
   // Adding one number to all elements shifts them, and masks none.
-  bool Sums(const Site& site) const {
+  bool Sums(const FloatFlow::Site& site) const {
     const auto shifts = [&](const FloatFlow::Read& read) {
       return gains_[read.value] && StoredElements(flow_, read.value).size() == 1;
     };
-    return site.kind == Site::Kind::kNode && IsNamed(*site.node, "Add Sub Sum") &&
+    return site.kind == FloatFlow::Site::Kind::kNode && IsNamed(*site.node, "Add Sub Sum") &&
            std::ranges::none_of(site.reads, shifts);
   }
 
   // Zero unless the site multiplies a mask by zeros and ones, or by a known number.
-  double FactorOf(const Site& site) const {
-    if (site.kind != Site::Kind::kNode || !IsNamed(*site.node, "Div Mul") || site.reads.size() != 2) return 0;
+  double FactorOf(const FloatFlow::Site& site) const {
+    if (site.kind != FloatFlow::Site::Kind::kNode || !IsNamed(*site.node, "Div Mul") ||
+        site.reads.size() != 2)
+      return 0;
     const bool divides = IsNamed(*site.node, "Div");
     const size_t other = site.reads[gains_[site.reads[0].value] || divides ? 1 : 0].value;
     if (gains_[other]) return 0;
@@ -108,7 +108,7 @@ class MaskFinder {
     return !divides && factor.is_switch ? 1 : 0;
   }
 
-  void Visit(const Site& site) {
+  void Visit(const FloatFlow::Site& site) {
     const auto first =
         std::ranges::find_if(site.reads, [&](const auto& read) { return !!gains_[read.value]; });
     if (first == site.reads.end()) return;
@@ -128,7 +128,7 @@ class MaskFinder {
     }
     rivals_[first->value] = std::max(rivals_[first->value], rival / gain.least);
     if (Absorbs(site)) return;
-    if (site.kind == Site::Kind::kOutput || !(sums || factor > 0 || Selects(site))) {
+    if (site.kind == FloatFlow::Site::Kind::kOutput || !(sums || factor > 0 || Selects(site))) {
       escapes_[first->value] = true;
       return;
     }

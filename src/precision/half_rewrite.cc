@@ -15,7 +15,6 @@ namespace tensorsan {
 namespace {
 
 using Reading = FloatFlow::Reading;
-constexpr size_t kNone = FloatFlow::kNone;
 constexpr float kLeastFloat16 = 0x1p-24F;
 constexpr int64_t kFirstOpsetWithBFloat16 = 13;
 constexpr int64_t kOpsetWithAllNarrowForms = 22;  // Of those operators that are converted.
@@ -88,7 +87,7 @@ class Rewriter {
 
   bool IsEverNarrow(size_t index) const {
     const FloatFlow::Float& value = flow_.floats()[index];
-    return (value.source != kNone && !wide_[value.source]) ||
+    return (value.source != FloatFlow::kNone && !wide_[value.source]) ||
            std::ranges::any_of(value.reads, [&](const FloatFlow::Read& read) {
              return read.reading == Reading::kOwn && !wide_[read.site];
            });
@@ -110,19 +109,20 @@ class Rewriter {
     const Value* argument = survey_.model.graph->arguments()[position];
     Port& port = made_.model.inputs[position];
     const size_t index = flow_.FloatOf(argument);
-    if (index != kNone && !wide_[position] && !is_trial()) {
+    if (index != FloatFlow::kNone && !wide_[position] && !is_trial()) {
       port.declared.element = narrow_;
       if (port.default_value) port.default_value = Convert(port.default_value, narrow_);
     }
     CountWeight(port.default_value);
     const Placed placed = {scopes_[0].graph->AddArgument(argument->name, port.declared), 0};
     Define(argument, placed, wide_[position]);
-    if (index != kNone && !wide_[position] && is_trial()) Form(index, false) = AddCast(index, placed, false);
+    if (index != FloatFlow::kNone && !wide_[position] && is_trial())
+      Form(index, false) = AddCast(index, placed, false);
   }
 
   void Define(const Value* old, const Placed& placed, bool wide) {
     const size_t index = flow_.FloatOf(old);
-    (index != kNone ? Form(index, wide) : others_[old]) = placed;
+    (index != FloatFlow::kNone ? Form(index, wide) : others_[old]) = placed;
   }
 
   // The value as the innermost graph sees it.
@@ -154,7 +154,7 @@ class Rewriter {
   Placed AddConstant(size_t index, const Tensor& elements) {
     const FloatFlow::Float& value = flow_.floats()[index];
     Node* node = scopes_[value.depth].graph->Insert(nullptr, Constant{elements}, {}, 1);
-    node->origins = {OriginFor(value.origin, {kNone, {index}})};
+    node->origins = {OriginFor(value.origin, {FloatFlow::kNone, {index}})};
     node->result()->name = value.value->name;
     CountWeight(elements);
     return {node->result(), value.depth};
@@ -225,7 +225,7 @@ class Rewriter {
 
   Placed Place(const Value* old, bool wide) {
     const size_t index = flow_.FloatOf(old);
-    if (index == kNone) return others_.at(old);
+    if (index == FloatFlow::kNone) return others_.at(old);
     if (flow_.floats()[index].constant) return GetConstant(index, wide);
     Placed& form = Form(index, wide);
     if (form.value == nullptr) form = AddCast(index, Form(index, !wide), wide);
@@ -236,7 +236,7 @@ class Rewriter {
 
   bool ReadsWide(const Node& node, size_t operand) const {
     const size_t index = flow_.FloatOf(node.operand(operand));
-    if (index == kNone) return true;
+    if (index == FloatFlow::kNone) return true;
     const FloatFlow::Float& value = flow_.floats()[index];
     const Reading reading = FloatFlow::ReadingOf(node, operand);
     if (reading == Reading::kOwn) return wide_[flow_.SiteOf(&node)];
@@ -248,23 +248,24 @@ class Rewriter {
     for (const Node* node : LiveNodes(graph)) {
       // A constant is made when it is first read, and another name of a value is not made at all.
       const size_t site = flow_.SiteOf(node);
-      if (site == kNone && flow_.FloatOf(node->result()) != kNone) continue;
+      if (site == FloatFlow::kNone && flow_.FloatOf(node->result()) != FloatFlow::kNone) continue;
       node->op().has_regions() ? AddControl(*node, site) : AddPlain(*node, site);
     }
   }
 
   void AddPlain(const Node& node, size_t site) {
-    const bool has_type = site != kNone && flow_.sites()[site].has_type;
+    const bool has_type = site != FloatFlow::kNone && flow_.sites()[site].has_type;
     const bool wide = !has_type || wide_[site];
     const size_t result = flow_.FloatOf(node.result());
     Op op = node.op();
     size_t operand_count = node.operands().size();
     if (node.IsOneOf<Cast, CastLike>() && flow_.ElementOf(node.result()) != ElementType::kUnknown &&
         !IsTiny(flow_.ElementOf(node.result()))) {
-      const ElementType to = result != kNone ? TypeOf(site) : flow_.ElementOf(node.result());
+      const ElementType to = result != FloatFlow::kNone ? TypeOf(site) : flow_.ElementOf(node.result());
       const bool reads_wide = ReadsWide(node, 0);
       const ElementType from = reads_wide ? flow_.ElementOf(node.operand(0)) : narrow_;
-      if (site != kNone && from == to) return Define(node.result(), Place(node.operand(0), reads_wide), wide);
+      if (site != FloatFlow::kNone && from == to)
+        return Define(node.result(), Place(node.operand(0), reads_wide), wide);
       op = Cast{to};
       operand_count = 1;
     } else if (node.As<ConstantOfShape>() != nullptr && has_type) {
@@ -288,7 +289,7 @@ class Rewriter {
     Node* copy = scopes_.back().graph->Insert(nullptr, std::move(op), operands, node.results().size(),
                                               std::move(regions));
     HalfTrial::Subject subject;
-    if (site != kNone && !node.op().has_regions()) subject = {site, flow_.sites()[site].writes};
+    if (site != FloatFlow::kNone && !node.op().has_regions()) subject = {site, flow_.sites()[site].writes};
     copy->origins = {OriginFor(node.origins.front(), std::move(subject))};
     for (size_t i = 0; i < node.results().size(); ++i) copy->result(i)->name = node.result(i)->name;
     return copy;
@@ -313,7 +314,7 @@ class Rewriter {
       size_t position = node.FirstCapture(region);
       for (const Value* capture : source.captures()) {
         const Value* outer = node.operand(position++);
-        if (flow_.FloatOf(outer) == kNone) others_[capture] = Place(outer, true);
+        if (flow_.FloatOf(outer) == FloatFlow::kNone) others_[capture] = Place(outer, true);
       }
       AddNodes(source);
       Values outputs;

@@ -11,7 +11,6 @@
 namespace tensorsan {
 namespace {
 
-using Site = FloatFlow::Site;
 using Read = FloatFlow::Read;
 using Reading = FloatFlow::Reading;
 
@@ -79,8 +78,8 @@ void PinCounting(HalfSurvey& survey) {
     const Tensor& constant = flow.floats()[i].constant;
     if (constant && constant.size() < kLeastBulkElements) sorts[i] = Sort::kFixed;
   }
-  for (const Site& site : flow.sites()) {
-    if (site.kind != Site::Kind::kNode || site.node->op().info().draws) continue;
+  for (const FloatFlow::Site& site : flow.sites()) {
+    if (site.kind != FloatFlow::Site::Kind::kNode || site.node->op().info().draws) continue;
     const auto reads = [&](Sort sort) {
       return std::ranges::any_of(site.reads, [&](const Read& read) { return sorts[read.value] == sort; });
     };
@@ -95,8 +94,8 @@ void PinCounting(HalfSurvey& survey) {
   }
   std::vector<bool> exact(sorts.size());
   for (size_t i = flow.sites().size(); i-- > 0;) {
-    const Site& site = flow.sites()[i];
-    if (site.kind != Site::Kind::kNode) continue;
+    const FloatFlow::Site& site = flow.sites()[i];
+    if (site.kind != FloatFlow::Site::Kind::kNode) continue;
     const bool feeds = std::ranges::any_of(site.writes, [&](size_t result) { return exact[result]; });
     const bool counts =
         IsNamed(*site.node, "Ceil Cos Floor Mod Round Sin") ||
@@ -113,7 +112,7 @@ void PinCounting(HalfSurvey& survey) {
 }
 
 // ONNX defines these by squares in the operand's own type.
-double InnerSquare(const HalfSurvey& survey, const Site& site) {
+double InnerSquare(const HalfSurvey& survey, const FloatFlow::Site& site) {
   if (site.writes.empty() || site.reads.empty()) return 0;
   const bool by_result = IsNamed(*site.node, "GlobalLpPool LpPool ReduceL2");
   if (!by_result && !IsNamed(*site.node, "InstanceNormalization LRN LpNormalization")) return 0;
@@ -122,8 +121,8 @@ double InnerSquare(const HalfSurvey& survey, const Site& site) {
 }
 
 std::string WhyWide(const HalfSurvey& survey, size_t index) {
-  const Site& site = survey.flow.sites()[index];
-  if (site.kind != Site::Kind::kNode || !site.has_type) return {};
+  const FloatFlow::Site& site = survey.flow.sites()[index];
+  if (site.kind != FloatFlow::Site::Kind::kNode || !site.has_type) return {};
   const ElementType narrow = survey.options.to;
   if (site.only_float32)
     return Format("{} has no portable form in {}", site.node->op().name(), ShortName(narrow));
@@ -134,20 +133,22 @@ std::string WhyWide(const HalfSurvey& survey, size_t index) {
                 Quoted(site.node->origins.front()->name), square, ShortName(narrow), LargestFinite(narrow));
 }
 
-int64_t CostOfWide(const Site& site) {
-  if (site.kind == Site::Kind::kPort) return 0;
-  if (site.kind != Site::Kind::kNode) return kWidePortCost;
+int64_t CostOfWide(const FloatFlow::Site& site) {
+  if (site.kind == FloatFlow::Site::Kind::kPort) return 0;
+  if (site.kind != FloatFlow::Site::Kind::kNode) return kWidePortCost;
   if (IsNamed(*site.node, "Cast CastLike")) return 0;
   if (IsNamed(*site.node, "Conv ConvTranspose Einsum GRU Gemm LSTM MatMul RNN")) return kProductCost;
   const Flow flow = site.node->op().info().flow;
   return flow == Flow::kMove || flow == Flow::kView ? kMoveCost : kNodeCost;
 }
 
-bool IsEnd(const Site& site) { return site.kind == Site::Kind::kInput || site.kind == Site::Kind::kOutput; }
+bool IsEnd(const FloatFlow::Site& site) {
+  return site.kind == FloatFlow::Site::Kind::kInput || site.kind == FloatFlow::Site::Kind::kOutput;
+}
 
 // The reason for which the site itself must be float32, or null.
 const std::string* NeedOf(const HalfSurvey& survey, size_t index) {
-  const Site& site = survey.flow.sites()[index];
+  const FloatFlow::Site& site = survey.flow.sites()[index];
   for (const Read& read : site.reads) {
     if (read.reading == Reading::kOwn && !survey.pinned[read.value].empty())
       return &survey.pinned[read.value];
@@ -224,7 +225,7 @@ bool HalfSurvey::IsBulk(size_t value) const {
 }
 
 std::vector<bool> ChooseWideSites(const HalfSurvey& survey, const std::vector<bool>& forced) {
-  const std::vector<Site>& sites = survey.flow.sites();
+  const std::vector<FloatFlow::Site>& sites = survey.flow.sites();
   const auto is_kept_end = [&](size_t site) { return survey.options.keep_io_types && IsEnd(sites[site]); };
   SideChooser chooser;
   std::vector<size_t> vertices;
@@ -255,7 +256,7 @@ std::vector<bool> ChooseWideSites(const HalfSurvey& survey, const std::vector<bo
 }
 
 std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::vector<bool>& wide) {
-  const std::vector<Site>& sites = survey.flow.sites();
+  const std::vector<FloatFlow::Site>& sites = survey.flow.sites();
   const auto belongs = [&](size_t site) {
     return site != FloatFlow::kNone && wide[site] && sites[site].has_type && !IsEnd(sites[site]);
   };
@@ -274,7 +275,7 @@ std::vector<WideStretch> DescribeStretches(const HalfSurvey& survey, const std::
 
   std::map<size_t, size_t> positions;
   for (size_t i = 0; i < sites.size(); ++i) {
-    if (!belongs(i) || sites[i].kind != Site::Kind::kNode) continue;
+    if (!belongs(i) || sites[i].kind != FloatFlow::Site::Kind::kNode) continue;
     const size_t position = positions.try_emplace(root(i), stretches.size()).first->second;
     stretches.resize(positions.size());
 

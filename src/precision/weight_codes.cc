@@ -11,7 +11,7 @@ namespace {
 constexpr float kLargestInt8 = 127;
 constexpr float kLargestPair = 128;
 constexpr float kLargestInt4 = 15;
-constexpr float kSmallestScale = 1e-18F;  // The product of two scales must be a normal float.
+constexpr float kSmallestWeightScale = 1e-18F;  // The product of two scales must be a normal float.
 
 // To nearest even, for magnitudes below 2^22. Unlike nearbyint, it vectorises on every instruction set.
 float Rounded(float x) {
@@ -59,13 +59,13 @@ BlockGrid ChooseGrid(std::span<const float> block, const float* importance) {
     low = std::min(low, weight);
     high = std::max(high, weight);
   }
-  const float spanning = std::max(high / kLargestInt4 - low / kLargestInt4, kSmallestScale);
+  const float spanning = std::max(high / kLargestInt4 - low / kLargestInt4, kSmallestWeightScale);
   BlockGrid best{spanning, std::min(Rounded(-low / spanning), kLargestInt4)};
   for (const float share : {1.0F, 1.04F, 0.97F, 0.94F, 0.91F, 0.88F, 0.84F, 0.8F}) {
     const float step = spanning * share;
     const float centred = Rounded((kLargestInt4 - low / step - high / step) / 2);
     const BlockGrid grid = FitGrid(block, importance, step, std::clamp(centred, 0.0F, kLargestInt4));
-    if (grid.gain > best.gain && std::isfinite(grid.gain) && grid.scale >= kSmallestScale) best = grid;
+    if (grid.gain > best.gain && std::isfinite(grid.gain) && grid.scale >= kSmallestWeightScale) best = grid;
   }
   return best;
 }
@@ -97,7 +97,7 @@ RowData::RowData(std::span<const double> means, std::span<const double> mean_squ
 
 float RoundToInt8(std::span<const float> row, Pairing pairing, float least, const RowData& data,
                   std::span<int8_t> codes) {
-  float scale = std::max(least, kSmallestScale);
+  float scale = std::max(least, kSmallestWeightScale);
   for (size_t k = 0; k < row.size(); ++k) {
     scale = std::max(scale, std::abs(row[k]) / kLargestInt8);
     if (FollowsPartner(pairing, k))

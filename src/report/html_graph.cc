@@ -15,7 +15,7 @@ using Vertices = std::vector<GraphSketch::Vertex>;
 
 constexpr size_t kNone = SIZE_MAX;
 constexpr int kSteps = 2;
-constexpr size_t kMostRows = 4;
+constexpr size_t kMostGraphRows = 4;
 constexpr double kBoxWidth = 176;
 constexpr double kBoxHeight = 54;
 constexpr double kColumnPitch = 212;
@@ -85,10 +85,10 @@ class Neighbourhood {
         if (seen.insert(neighbour).second) column.members.push_back(neighbour);
       }
     }
-    if (column.members.size() > kMostRows) {
+    if (column.members.size() > kMostGraphRows) {
       std::ranges::stable_sort(column.members, {}, [&](size_t member) { return !IsHarmed(member); });
-      column.hidden = column.members.size() - kMostRows;
-      column.members.resize(kMostRows);
+      column.hidden = column.members.size() - kMostGraphRows;
+      column.members.resize(kMostGraphRows);
     }
     return column;
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "report/json_value.h"
 #include "report/names.h"
 #include "report/proof_report.h"
 
@@ -12,8 +13,6 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int kJsonVersion = 1;
-
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json ValueOf(const Finding& finding) {
   if (!finding.value) return nullptr;

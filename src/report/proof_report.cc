@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "report/json_value.h"
 #include "report/table.h"
 
 namespace tensorsan {
@@ -17,7 +18,6 @@ std::string_view Name(Verdict verdict) {
 }
 
 Json EndAsJson(double end) { return std::isfinite(end) ? Json(end) : Json(end > 0 ? "inf" : "-inf"); }
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 std::string OpenNodes(const Proof& proof) {
   TableRows rows;

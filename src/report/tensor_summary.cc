@@ -10,7 +10,7 @@
 namespace tensorsan {
 namespace {
 
-constexpr int64_t kMostListed = 8;
+constexpr int64_t kMostListedValues = 8;
 
 struct Statistics {
   int64_t nans = 0;
@@ -60,11 +60,12 @@ TensorSummary Summarize(const Tensor& tensor) {
   if (tensor.size() == 0) return {"empty"};
   std::vector<std::string> parts;
   if (HoldsStrings(tensor)) {
-    for (int64_t i = 0; i < std::min(tensor.size(), kMostListed); ++i) parts.push_back(tensor.TextAt(i));
-    return {Join(parts) + (tensor.size() > kMostListed ? ", ..." : ""), true};
+    for (int64_t i = 0; i < std::min(tensor.size(), kMostListedValues); ++i)
+      parts.push_back(tensor.TextAt(i));
+    return {Join(parts) + (tensor.size() > kMostListedValues ? ", ..." : ""), true};
   }
   const Statistics seen = Measure(tensor);
-  if (tensor.size() <= kMostListed) {
+  if (tensor.size() <= kMostListedValues) {
     for (int64_t i = 0; i < tensor.size(); ++i) parts.push_back(Brief(tensor, i));
   } else if (tensor.element() == ElementType::kBool) {
     const int64_t trues = std::llround(seen.mean * static_cast<double>(tensor.size()));

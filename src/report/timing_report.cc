@@ -11,7 +11,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int kJsonVersion = 1;
+constexpr int kTimingVersion = 1;
 
 struct Spread {
   double min = 0;
@@ -67,7 +67,7 @@ std::string TimingAsJson(const Timing& timing) {
   const Spread spread = SpreadOf(timing);
   const Timing::Series& first = timing.series.front();
   Json json;
-  json["version"] = kJsonVersion;
+  json["version"] = kTimingVersion;
   json["median_ms"] = spread.median;
   json["min_ms"] = spread.min;
   json["max_ms"] = spread.max;

@@ -8,7 +8,7 @@
 namespace tensorsan {
 namespace {
 
-std::vector<Tensor> Attempt(const std::vector<Tensor>& real, FunctionRef<std::vector<Tensor>()> run) {
+std::vector<Tensor> TryRunning(const std::vector<Tensor>& real, FunctionRef<std::vector<Tensor>()> run) {
   try {
     std::vector<Tensor> results = run();
     if (std::ranges::equal(results, real, {}, &Tensor::shape, &Tensor::shape)) return results;
@@ -21,7 +21,7 @@ std::vector<Tensor> Attempt(const std::vector<Tensor>& real, FunctionRef<std::ve
 }  // namespace
 
 std::vector<Tensor> Execution::Rerun(const std::vector<Tensor>& others) const {
-  return Attempt(results, [&] { return plan.Run(node, others, IgnoringSink(), context); });
+  return TryRunning(results, [&] { return plan.Run(node, others, IgnoringSink(), context); });
 }
 
 std::vector<Tensor> Execution::RerunInFloat64(std::vector<Tensor> others) const {
@@ -29,7 +29,7 @@ std::vector<Tensor> Execution::RerunInFloat64(std::vector<Tensor> others) const 
     if (!others[i] || !IsFloat(others[i].element()) || node.op().info().shape_operands.Contains(i)) continue;
     others[i] = Convert(others[i], ElementType::kF64);
   }
-  return Attempt(results, [&] {
+  return TryRunning(results, [&] {
     return EvaluateOp(node.op(), others, results.size(), IgnoringSink(), FloatResults::kFloat64);
   });
 }

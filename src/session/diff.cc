@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t kMostFindings = 16;  // Each costs a run.
 
-using Matches = std::vector<const Match*>;
+using MatchList = std::vector<const Match*>;
 
 // The port of that name or, if the models have equally many, the one in that place unless another claims it.
 std::optional<size_t> PartnerOf(size_t position, const std::vector<Port>& own,
@@ -37,7 +37,7 @@ struct Effect {
 
 // A mismatch, or several that one changed weight makes.
 struct Cause {
-  Matches matches;
+  MatchList matches;
   Effect effect;
 };
 
@@ -130,7 +130,7 @@ class Comparer {
   }
 
   // Makes these errors, and no others, in the trusted side.
-  Effect EffectOf(const Matches& matches) const {
+  Effect EffectOf(const MatchList& matches) const {
     std::unordered_map<const Value*, const Match*> targets;
     for (const Match* match : matches) {
       if (match->distance.position < 0) return observed_;  // It has another shape.
@@ -169,8 +169,8 @@ class Comparer {
     return effect;
   }
 
-  Matches Mismatches() const {
-    Matches mismatches;
+  MatchList Mismatches() const {
+    MatchList mismatches;
     for (const Match& match : pairing_.matches) {
       if (match.mismatch) mismatches.push_back(&match);
     }

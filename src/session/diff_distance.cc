@@ -46,10 +46,10 @@ void ForEachPair(const Tensor& a, const Tensor& b, Visit visit) {
 
 }  // namespace
 
-Distance MeasureDistance(const Tensor& expected, const Tensor& actual) {
+TensorDistance MeasureDistance(const Tensor& expected, const Tensor& actual) {
   if (expected.size() != actual.size() || HoldsStrings(expected) != HoldsStrings(actual)) return {INFINITY};
   if (expected.element() == actual.element() && expected.bytes() == actual.bytes()) return {};
-  Distance distance;
+  TensorDistance distance;
   if (!IsFloat(expected.element()) && !IsFloat(actual.element())) {
     for (int64_t i = expected.size(); i-- > 0;) {
       if (DifferAt(expected, actual, i)) distance = {distance.error + 1, i};

@@ -8,7 +8,7 @@
 // hold, and what a converter clamps it to.
 namespace tensorsan {
 
-struct Distance {
+struct TensorDistance {
   // The largest difference, as a share of the largest expected value. For integers, the share of elements
   // that differ. Infinite if the sizes differ, or only one of two elements is finite.
   double error = 0;
@@ -16,7 +16,7 @@ struct Distance {
   double root_mean_square = 0;  // Of the differences of floats, over that of the expected values.
 };
 
-Distance MeasureDistance(const Tensor& expected, const Tensor& actual);
+TensorDistance MeasureDistance(const Tensor& expected, const Tensor& actual);
 
 double LargestMagnitude(const Tensor& tensor);  // Without masks and what is not finite.
 

@@ -260,8 +260,8 @@ class GuidedRun {
 
   static Match Measure(const Value* value, const Reference* reference, PairedBy way, const Tensor& result) {
     const bool fits = SameSizes(reference->tensor.shape(), result.shape());
-    const Distance distance = MeasureDistance(reference->tensor, result);
-    return {value, reference, way, fits || distance.error == 0 ? distance : Distance{INFINITY}};
+    const TensorDistance distance = MeasureDistance(reference->tensor, result);
+    return {value, reference, way, fits || distance.error == 0 ? distance : TensorDistance{INFINITY}};
   }
 
   std::optional<Match> Find(const Node& node, const Value* value, const std::vector<Tensor>& operands,
@@ -368,7 +368,7 @@ class GuidedRun {
           !MayBeWithin(reference->tensor, result, NoiseFor(result) * reference->peak)) {
         continue;
       }
-      const Distance distance = MeasureDistance(reference->tensor, result);
+      const TensorDistance distance = MeasureDistance(reference->tensor, result);
       if (distance.error > NoiseFor(result) || (best && distance.error >= best->distance.error)) continue;
       best = {value, reference, PairedBy::kValue, distance};
       if (distance.error == 0) break;

@@ -14,7 +14,7 @@ struct Match {
   const Value* value = nullptr;
   const Reference* reference = nullptr;
   PairedBy paired_by = PairedBy::kName;
-  Distance distance;
+  TensorDistance distance;
   bool mismatch = false;
 
   const Node* product = nullptr;     // The quantised product that it is the first pair after, if any.

@@ -103,7 +103,8 @@ class Layer : public KernelTest {
       return PackRecurrentWeights(isa(), shape, operand, Misalign(values).data() + 1, workers);
     };
     const KernelPtr kernel = MakeRecurrent(
-        isa(), shape, {pack(kInputWeights, data.w), pack(kHiddenWeights, data.r), pack(kBias, data.bias)});
+        isa(), shape,
+        {pack(kInputWeights, data.w), pack(kHiddenWeights, data.r), pack(kGateBias, data.bias)});
     const size_t states = data.hidden.size();
     std::array results = {Floats(shape.steps * states, kNan), Floats(states, kNan), Floats(states, kNan)};
     const std::array<const void*, 4> inputs = {data.x.data(), data.lengths.data(), data.hidden.data(),

@@ -1,4 +1,4 @@
-"""Gradients through what the TensorFlow and StableHLO readers spell, at the points where a spelling has a kink."""
+"""Gradients through what the TensorFlow and StableHLO readers spell, where a spelling may have a kink."""
 
 import math
 

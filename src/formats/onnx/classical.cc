@@ -340,7 +340,7 @@ Values FeatureVectorizer(ForeignNode& node) {
   return {node.Join(parts, 1)};
 }
 
-constexpr auto kRules = std::to_array<ForeignRule>({
+constexpr auto kClassicalRules = std::to_array<ForeignRule>({
     {kClassicalDomain, "ArrayFeatureExtractor", ArrayFeatureExtractor},
     {kClassicalDomain, "Binarizer", Binarizer},
     {kClassicalDomain, "CategoryMapper", CategoryMapper},
@@ -361,7 +361,7 @@ constexpr auto kRules = std::to_array<ForeignRule>({
 
 }  // namespace
 
-std::span<const ForeignRule> ClassicalRules() { return kRules; }
+std::span<const ForeignRule> ClassicalRules() { return kClassicalRules; }
 
 int64_t ClassicalOpsetOf(std::string_view op) {
   if (op == "SVMClassifier" || op == "SVMRegressor") return 1;

@@ -276,13 +276,13 @@ Values Window(Composer& c) {
   return {c.CastTo(y, element)};
 }
 
-struct Rule {
+struct CompositeRule {
   std::string_view op;
   size_t most_operands;
   Values (*compose)(Composer&);
 };
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kCompositeRules = std::to_array<CompositeRule>({
     {"Attention", 7, Attention},
     {"BlackmanWindow", 1, Window},
     {"CausalConvWithState", 4, CausalConv},
@@ -295,7 +295,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"SoftmaxCrossEntropyLoss", 3, CrossEntropy},
     {"SwiGLU", 2, GatedUnit},
 });
-static_assert(std::ranges::is_sorted(kRules, {}, &Rule::op));
+static_assert(std::ranges::is_sorted(kCompositeRules, {}, &CompositeRule::op));
 
 // Strings have casts of their own, so that no pass takes them for numbers. A BitCast notes its operand's
 // type.
@@ -325,7 +325,9 @@ void Specialize(Builder& builder, Draft& draft) {
 
 }  // namespace
 
-bool IsComposite(std::string_view op) { return std::ranges::binary_search(kRules, op, {}, &Rule::op); }
+bool IsComposite(std::string_view op) {
+  return std::ranges::binary_search(kCompositeRules, op, {}, &CompositeRule::op);
+}
 
 Value* BuildFlexAttention(Builder& builder, Draft draft,
                           FunctionRef<Value*(std::string_view, Value*)> modify) {
@@ -356,7 +358,7 @@ Values BuildStandard(Builder& builder, Draft draft, int64_t opset) {
     }
     return BuildUpgraded(builder, std::move(draft), opset);
   }
-  const Rule& rule = *std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);
+  const CompositeRule& rule = *std::ranges::lower_bound(kCompositeRules, draft.op, {}, &CompositeRule::op);
   Require(draft.operands.size() <= rule.most_operands, "it has {} inputs, but takes at most {}",
           draft.operands.size(), rule.most_operands);
   Composer composer(builder, std::move(draft), opset);

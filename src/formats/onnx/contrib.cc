@@ -219,14 +219,14 @@ Value* GatherBlocks(Expansion& node, std::string_view core) {
   return node.Make("DequantizeLinear", operands, {{"axis", int64_t{-1}}, {"block_size", block_size}});
 }
 
-struct Rule {
+struct ContribRule {
   std::string_view op;
   size_t most_operands;
   Value* (*expand)(Expansion&, std::string_view core);
   std::string_view core;  // The standard operator that does its work.
 };
 
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kContribRules = std::to_array<ContribRule>({
     {"DequantizeLinear", 3, Unchanged},
     {"DynamicQuantizeMatMul", 5, DynamicMatMul, "MatMulInteger"},
     {"GatherBlockQuantized", 4, GatherBlocks, "Gather"},
@@ -245,7 +245,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"QLinearWhere", 9, Where, "Where"},
     {"QuantizeLinear", 3, Unchanged},
 });
-static_assert(std::ranges::is_sorted(kRules, {}, &Rule::op));
+static_assert(std::ranges::is_sorted(kContribRules, {}, &ContribRule::op));
 
 }  // namespace
 
@@ -255,11 +255,12 @@ std::string_view DomainOf(std::string_view op) {
 }
 
 bool IsContrib(const OperatorId& op) {
-  return op.domain == kContribDomain && std::ranges::binary_search(kRules, op.name, {}, &Rule::op);
+  return op.domain == kContribDomain &&
+         std::ranges::binary_search(kContribRules, op.name, {}, &ContribRule::op);
 }
 
 Values BuildContrib(Builder& builder, Draft draft) {
-  const Rule& rule = *std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);
+  const ContribRule& rule = *std::ranges::lower_bound(kContribRules, draft.op, {}, &ContribRule::op);
   Require(draft.operands.size() <= rule.most_operands, "it has {} inputs, but takes at most {}",
           draft.operands.size(), rule.most_operands);
   Require(draft.result_count == 1, "it has {} outputs, but gives one", draft.result_count);

@@ -123,7 +123,7 @@ Values SelfAttention(ForeignNode& node, Value* projected, Value* padding, Value*
                         : nullptr};
 }
 
-Values Attention(ForeignNode& node) {
+Values PackedAttention(ForeignNode& node) {
   Value* projected = node.Plus(node.Make("MatMul", {node.Operand(0), node.Operand(1)}), node.Optional(2));
   return SelfAttention(node, projected, node.Optional(3), node.Optional(4), node.Optional(5));
 }
@@ -209,7 +209,7 @@ Value* Rotate(ForeignNode& node, Value* whole, const Rotation& rotation) {
   return depth == width ? turned : node.Join({turned, node.Slice(whole, 3, width, INT64_MAX)}, 3);
 }
 
-Values RotaryEmbedding(ForeignNode& node) {
+Values ContribRotary(ForeignNode& node) {
   node.TakeOnly("scale", 1.0F);
   node.TakeOnly("is_packed_batching", int64_t{0});
   const auto heads = node.Take<int64_t>("num_heads", 0);
@@ -397,16 +397,16 @@ class GroupedAttention {
 
 Values GroupQueryAttention(ForeignNode& node) { return GroupedAttention(node).Spell(); }
 
-constexpr auto kRules = std::to_array<ForeignRule>({
-    {kContribDomain, "Attention", Attention},
+constexpr auto kAttentionRules = std::to_array<ForeignRule>({
+    {kContribDomain, "Attention", PackedAttention},
     {kContribDomain, "GroupQueryAttention", GroupQueryAttention},
     {kContribDomain, "MultiHeadAttention", MultiHeadAttention},
     {kContribDomain, "QAttention", QuantizedAttention},
-    {kContribDomain, "RotaryEmbedding", RotaryEmbedding},
+    {kContribDomain, "RotaryEmbedding", ContribRotary},
 });
 
 }  // namespace
 
-std::span<const ForeignRule> AttentionRules() { return kRules; }
+std::span<const ForeignRule> AttentionRules() { return kAttentionRules; }
 
 }  // namespace tensorsan::onnx

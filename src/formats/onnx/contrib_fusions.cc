@@ -138,7 +138,7 @@ Values QuantizedEmbedNorm(ForeignNode& node) {
           node.Wants(1) ? MaskIndex(node, ids, mask) : nullptr};
 }
 
-constexpr auto kRules = std::to_array<ForeignRule>({
+constexpr auto kFusionRules = std::to_array<ForeignRule>({
     {"", "SimplifiedLayerNormalization", SimplifiedNorm},
     {kContribDomain, "BiasGelu", BiasGelu},
     {kContribDomain, "EmbedLayerNormalization", EmbedNorm},
@@ -155,6 +155,6 @@ constexpr auto kRules = std::to_array<ForeignRule>({
 
 }  // namespace
 
-std::span<const ForeignRule> FusionRules() { return kRules; }
+std::span<const ForeignRule> FusionRules() { return kFusionRules; }
 
 }  // namespace tensorsan::onnx

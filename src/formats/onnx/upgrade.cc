@@ -253,7 +253,7 @@ Values Slice(Upgrade& node) {
 }
 
 // Softmax, LogSoftmax and Hardmax worked on all the axes from `axis` on, together.
-Values Softmax(Upgrade& node) {
+Values FlattenedSoftmax(Upgrade& node) {
   const int64_t axis = node.Take<int64_t>("axis").value_or(1);
   Value* x = node.RequiredOperand(0);
   if (axis == -1 || (x->type.shape && axis == x->type.rank() - 1)) return node.Build();
@@ -286,7 +286,7 @@ Values Upsample(Upgrade& node) {
   return ResizeByScales(node, scales, /*may_shrink=*/false);
 }
 
-struct Rule {
+struct UpgradeRule {
   std::string_view op;
   int64_t before;  // The rule serves the opsets before this one.
   Values (*apply)(Upgrade&);
@@ -294,15 +294,15 @@ struct Rule {
 
 // Every other change since opset 7 only allows more: a type, an operand, or an attribute whose default keeps
 // the old meaning.
-constexpr auto kRules = std::to_array<Rule>({
+constexpr auto kUpgradeRules = std::to_array<UpgradeRule>({
     {"BatchNormalization", 14, BatchNormalization},
     {"Clip", 11, Clip},
     {"DFT", 20, Dft},
     {"Dropout", 12, Dropout},
     {"GridSample", 20, GridSample},
     {"GroupNormalization", 21, GroupNormalization},
-    {"Hardmax", 13, Softmax},
-    {"LogSoftmax", 13, Softmax},
+    {"Hardmax", 13, FlattenedSoftmax},
+    {"LogSoftmax", 13, FlattenedSoftmax},
     {"OneHot", 11, OneHot},
     {"Pad", 11, Pad},
     {"ReduceL1", 18, AxesToOperand},
@@ -318,14 +318,14 @@ constexpr auto kRules = std::to_array<Rule>({
     {"Resize", 13, Resize},
     {"RoiAlign", 16, RoiAlign},
     {"Slice", 10, Slice},
-    {"Softmax", 13, Softmax},
+    {"Softmax", 13, FlattenedSoftmax},
     {"Split", 18, Split},
     {"Squeeze", 13, AxesToOperand},
     {"TopK", 10, TopK},
     {"Unsqueeze", 13, AxesToOperand},
     {"Upsample", kNewestOpset + 1, Upsample},
 });
-static_assert(std::ranges::is_sorted(kRules, {}, &Rule::op));
+static_assert(std::ranges::is_sorted(kUpgradeRules, {}, &UpgradeRule::op));
 
 }  // namespace
 
@@ -334,8 +334,8 @@ std::string_view NewestName(std::string_view op) {
 }
 
 Values BuildUpgraded(Builder& builder, Draft draft, int64_t opset) {
-  const auto* rule = std::ranges::lower_bound(kRules, draft.op, {}, &Rule::op);
-  const bool applies = rule != kRules.end() && rule->op == draft.op && opset < rule->before;
+  const auto* rule = std::ranges::lower_bound(kUpgradeRules, draft.op, {}, &UpgradeRule::op);
+  const bool applies = rule != kUpgradeRules.end() && rule->op == draft.op && opset < rule->before;
   Upgrade node(builder, std::move(draft), opset);
   return applies ? rule->apply(node) : node.Build();
 }

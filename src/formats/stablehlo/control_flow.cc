@@ -280,7 +280,7 @@ Values While(Step& step) {
   return LoopBuilder(step).Build();
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kControlFlowRules[] = {
     {"func.call", Rule::kAny, Rule::Form::kCompact, Call},
     {"stablehlo.case", 1, Rule::Form::kWhole, Case},
     {"stablehlo.composite", Rule::kAny, Rule::Form::kCompact, Call},
@@ -290,6 +290,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules ControlFlowRules() { return kRules; }
+Rules ControlFlowRules() { return kControlFlowRules; }
 
 }  // namespace tensorsan::stablehlo

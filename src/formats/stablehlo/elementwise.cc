@@ -211,7 +211,7 @@ Value* IsInfinite(Step& step, const Values& x) {
   return step.Make("IsInf", x, {{"detect_negative", kNegative}, {"detect_positive", kPositive}});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kElementwiseRules[] = {
     Elementwise<1, Plain<"Acos">>("chlo.acos"),
     Elementwise<1, Plain<"Acosh">>("chlo.acosh"),
     Elementwise<1, Plain<"Asin">>("chlo.asin"),
@@ -293,6 +293,6 @@ Value* Shift(Emitter& emitter, const char* direction, Value* bits, Value* count)
   return emitter.Make("BitShift", {bits, count}, {{"direction", std::string(direction)}});
 }
 
-Rules ElementwiseRules() { return kRules; }
+Rules ElementwiseRules() { return kElementwiseRules; }
 
 }  // namespace tensorsan::stablehlo

@@ -355,7 +355,7 @@ Values Scatter(Step& step) {
   return results;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kIndexingRules[] = {
     {"stablehlo.dynamic_slice", Rule::kAny, Rule::Form::kWhole, DynamicSlice},
     {"stablehlo.dynamic_update_slice", Rule::kAny, Rule::Form::kWhole, DynamicUpdateSlice},
     {"stablehlo.gather", 2, Rule::Form::kWhole, Gather},
@@ -364,6 +364,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules IndexingRules() { return kRules; }
+Rules IndexingRules() { return kIndexingRules; }
 
 }  // namespace tensorsan::stablehlo

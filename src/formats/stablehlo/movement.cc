@@ -161,7 +161,7 @@ Values SkipCallback(Step& step) {
               "export the function without jax.pure_callback and io_callback");
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMovementRules[] = {
     {"@annotate_device_placement", 1, kCompact, PassOn},
     {"@LayoutConstraint", 1, kCompact, PassOn},
     {"@Sharding", 1, kCompact, PassOn},
@@ -185,6 +185,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules MovementRules() { return kRules; }
+Rules MovementRules() { return kMovementRules; }
 
 }  // namespace tensorsan::stablehlo

@@ -105,7 +105,7 @@ Axes ReadLayout(const Attr& list, std::string_view first, std::string_view secon
   return Inverse(places);
 }
 
-struct Window {
+struct ConvolutionWindow {
   std::vector<int64_t> strides;
   std::vector<int64_t> pads;  // Before and after, axis by axis.
   std::vector<int64_t> data_dilations;
@@ -114,7 +114,7 @@ struct Window {
 };
 
 // Spreading the data out is what ConvTranspose does, without the zeros. Null if it cannot.
-Value* AsTransposedConvolution(Step& step, Value* data, Value* kernel, const Window& window) {
+Value* AsTransposedConvolution(Step& step, Value* data, Value* kernel, const ConvolutionWindow& window) {
   const size_t count = window.strides.size();
   const std::vector<int64_t> ones(count, 1);
   if (window.data_dilations == ones || window.strides != ones || window.groups != 1) return nullptr;
@@ -135,7 +135,7 @@ Value* AsTransposedConvolution(Step& step, Value* data, Value* kernel, const Win
                     {"output_padding", extra}});
 }
 
-Value* Convolve(Step& step, Value* data, Value* kernel, const Window& window) {
+Value* Convolve(Step& step, Value* data, Value* kernel, const ConvolutionWindow& window) {
   const size_t count = window.strides.size();
   if (count == 0) {
     Value* result = step.Make(
@@ -180,7 +180,7 @@ Values Digits(Step& step, Value* number, int bits) {
 }
 
 // There is no convolution of integers, but float64 holds a sum of 2^21 products of digits exactly.
-Value* ConvolveIntegers(Step& step, Value* data, Value* kernel, const Window& window) {
+Value* ConvolveIntegers(Step& step, Value* data, Value* kernel, const ConvolutionWindow& window) {
   const Values left = Digits(step, data, BitWidth(step.OperandType(0).element));
   const Values right = Digits(step, kernel, BitWidth(step.OperandType(1).element));
   Value* sum = nullptr;
@@ -217,7 +217,7 @@ Values Convolution(Step& step) {
   const Axes result_order = Inverse(ReadLayout(layouts->items[2], "b", "f", rank));
 
   const size_t count = rank - 2;
-  Window window{
+  ConvolutionWindow window{
       step.Positives({"stride", "window_strides"}, count), step.Numbers({"pad", "padding"}, 2 * count, 0),
       step.Positives({"lhs_dilate", "lhs_dilation"}, count),
       step.Positives({"rhs_dilate", "rhs_dilation"}, count), step.Positives({"feature_group_count"}, 1)[0]};
@@ -237,7 +237,7 @@ Values Convolution(Step& step) {
   return {step.Cast(step.Transpose(result, result_order), step.ResultType().element)};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kProductRules[] = {
     {"stablehlo.convolution", 2, Rule::Form::kWhole, Convolution},
     {"stablehlo.dot", 2, Rule::Form::kWhole, DotGeneral},
     {"stablehlo.dot_general", 2, Rule::Form::kWhole, DotGeneral},
@@ -245,6 +245,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules ProductRules() { return kRules; }
+Rules ProductRules() { return kProductRules; }
 
 }  // namespace tensorsan::stablehlo

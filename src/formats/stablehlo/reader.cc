@@ -15,8 +15,8 @@ namespace {
 constexpr std::string_view kBytecode = "ML\xefR";
 constexpr std::string_view kXlaText = "HloModule ";
 constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-constexpr size_t kHeadBytes = 1 << 16;
-constexpr std::string_view kExportAgain =
+constexpr size_t kModuleHeadBytes = 1 << 16;
+constexpr std::string_view kExportAsText =
     "export the function again, with jax.jit(f).lower(...).as_text(debug_info=True)";
 
 bool IsUtf16(std::string_view bytes) {
@@ -118,7 +118,7 @@ Model Read(std::string_view text, const std::string& signature) {
 bool IsStableHlo(std::string_view bytes) {
   using namespace stablehlo;
   if (bytes.starts_with(kBytecode) || bytes.starts_with(kXlaText) || IsSerializedExport(bytes)) return true;
-  return IsUtf16(bytes) ? OpensModule(DecodeText(bytes.substr(0, kHeadBytes))) : OpensModule(bytes);
+  return IsUtf16(bytes) ? OpensModule(DecodeText(bytes.substr(0, kModuleHeadBytes))) : OpensModule(bytes);
 }
 
 Model ReadStableHlo(std::string_view bytes, const std::string& signature) {
@@ -133,14 +133,14 @@ Model ReadStableHlo(std::string_view bytes, const std::string& signature) {
                 "save the text: jax.export.deserialize(bytearray(data)).mlir_module()");
   }
   if (bytes.starts_with(kXlaText))
-    throw Error(ErrorKind::kUnsupported, "it is XLA's HLO, not StableHLO", std::string(kExportAgain));
+    throw Error(ErrorKind::kUnsupported, "it is XLA's HLO, not StableHLO", std::string(kExportAsText));
   try {
     const std::string decoded = IsUtf16(bytes) ? DecodeText(bytes) : "";
     if (bytes.starts_with(kUtf8Mark)) bytes.remove_prefix(kUtf8Mark.size());
     return Read(decoded.empty() ? bytes : decoded, signature);
   } catch (const Error& error) {
     if (!error.help().empty()) throw;
-    throw Error(error.kind(), error.message(), std::string(kExportAgain));
+    throw Error(error.kind(), error.message(), std::string(kExportAsText));
   }
 }
 

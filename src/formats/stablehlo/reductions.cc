@@ -235,7 +235,7 @@ Values SelectAndScatter(Step& step) {
   return {step.Reshape(step.Slice(result, 0, 0, count), shape)};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kReductionRules[] = {
     {"stablehlo.reduce", Rule::kAny, Rule::Form::kWhole, Reduce},
     {"stablehlo.reduce_window", Rule::kAny, Rule::Form::kWhole, ReduceWindow},
     {"stablehlo.select_and_scatter", 3, Rule::Form::kWhole, SelectAndScatter},
@@ -243,6 +243,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules ReductionRules() { return kRules; }
+Rules ReductionRules() { return kReductionRules; }
 
 }  // namespace tensorsan::stablehlo

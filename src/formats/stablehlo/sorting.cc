@@ -105,7 +105,7 @@ Values ApproximateTopK(Step& step) {
   return {best[0], step.Make("GatherElements", {inputs[1], best[1]}, {{"axis", axis}})};
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSortingRules[] = {
     {"@ApproxTopK", 4, Rule::Form::kWhole, ApproximateTopK},
     {"chlo.top_k", 1, Rule::Form::kWhole, Largest},
     {"stablehlo.sort", Rule::kAny, Rule::Form::kWhole, Sort},
@@ -113,6 +113,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules SortingRules() { return kRules; }
+Rules SortingRules() { return kSortingRules; }
 
 }  // namespace tensorsan::stablehlo

@@ -160,7 +160,7 @@ Value* NextAfter(Step& step, const Values& x) {
   return step.Where(moves, next, step.Make("Max", x));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSpecialFunctionRules[] = {
     Elementwise<1, InFloat64<Digamma>>("chlo.digamma"),
     Elementwise<1, InFloat64<InverseErf>>("chlo.erf_inv"),
     Elementwise<1, InFloat64<Erfc>>("chlo.erfc"),
@@ -172,6 +172,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-Rules SpecialFunctionRules() { return kRules; }
+Rules SpecialFunctionRules() { return kSpecialFunctionRules; }
 
 }  // namespace tensorsan::stablehlo

@@ -15,7 +15,7 @@ using tf::Edge;
 using tf::Step;
 using Ints = std::vector<int64_t>;
 
-enum ModelField { kOperatorCodes = 1, kSubgraphs };
+enum ModelTableField { kOperatorCodes = 1, kSubgraphs };
 enum CodeField { kOldBuiltinCode, kCustomCode, kBuiltinCode = 3 };
 enum OperatorField { kCode, kOperatorInputs, kOperatorOutputs, kOptions = 4, kLaterOptions = 12 };
 constexpr size_t kLstmState = 18;  // This input and the next are variables.

@@ -19,7 +19,7 @@ enum : uint32_t {
   kText,
   kInteger,
   kFloat,
-  kBool,
+  kBoolean,
   kType,
   kShape,
   kTensor,
@@ -49,7 +49,7 @@ class AttributeParser {
       switch (field.number()) {
         case kList: return ParseList(name, field.Bytes());
         case kText: return Add(name, std::string(field.Bytes()));
-        case kInteger: case kBool: return Add(name, field.Integer());
+        case kInteger: case kBoolean: return Add(name, field.Integer());
         case kFloat: return Add(name, field.Float());
         case kType: return Add(name, static_cast<int64_t>(ElementTypeOf(field.Integer())));
         case kShape: if (const auto shape = ParseShape(field.Bytes())) Add(name, *shape); return;
@@ -84,7 +84,7 @@ class AttributeParser {
     std::string floats;
     std::vector<std::optional<Shape>> shapes;
     ForEachField(message, [&](const Field& field) {
-      if (field.number() == kInteger || field.number() == kBool) field.AppendIntegers(integers);
+      if (field.number() == kInteger || field.number() == kBoolean) field.AppendIntegers(integers);
       if (field.number() == kType) field.AppendIntegers(types);
       if (field.number() == kFloat) floats += field.FixedWidthBytes(sizeof(float));
       if (field.number() == kShape) shapes.push_back(ParseShape(field.Bytes()));

@@ -222,7 +222,7 @@ Items WriteItems(Lowering& c) {
   return {Changed(c, list.Close())};
 }
 
-Items Scatter(Lowering& c) {
+Items ScatterItems(Lowering& c) {
   Value* size = c.Maybe(3) != nullptr ? c.Make("Max", {c.Sizes(3), c.Integer(0)}) : c.Integers({0});
   Open list(c, NewList(c, "element_dtype", size, c.In(2)));
   list.LetGrow();
@@ -246,7 +246,7 @@ Items Pop(Lowering& c) {
 }
 
 // Gives the items end to end, and the length of each.
-Values Concatenate(Lowering& c) {
+Values ConcatenateItems(Lowering& c) {
   Value* items = Open(c, ListAt(c)).Read(nullptr, ItemShapeAt(c, 1));
   Value *count = c.Size(items, 0), *length = c.Size(items, 1);
   return {c.Reshape(items, c.Join({c.Make("Mul", {count, length}), c.ShapeOf(items, 2)})),
@@ -293,14 +293,14 @@ Rules ListRules() {
                  {"TensorArrayWriteV3", WriteItem},
                  {"TensorListScatterIntoExistingList", WriteItems},
                  {"TensorArrayScatterV3", WriteItems},
-                 {"TensorListScatter", Scatter},
-                 {"TensorListScatterV2", Scatter},
+                 {"TensorListScatter", ScatterItems},
+                 {"TensorListScatterV2", ScatterItems},
                  {"TensorListPushBack", Push},
                  {"StackPushV2", Push},
                  {"TensorListPopBack", Pop},
                  {"StackPopV2", Pop},
-                 {"TensorListConcatV2", Concatenate},
-                 {"TensorArrayConcatV3", Concatenate},
+                 {"TensorListConcatV2", ConcatenateItems},
+                 {"TensorArrayConcatV3", ConcatenateItems},
                  {"TensorListElementShape", ItemShape}};
   rules["TensorListReserve"] = [](Lowering& c) {
     return Items{{.list = &NewList(c, "element_dtype", c.Sizes(1), c.In(0))}};

@@ -44,20 +44,20 @@ Value* InverseRealTransform(Lowering& c) {
   return c.Squeeze(c.Make("DFT", {Paired(c), Length(c, 0), c.Integer(-2)}, attributes), {-1});
 }
 
-Items Transform(Lowering& c) {
+Items ComplexTransform(Lowering& c) {
   const int64_t inverse = c.step().op == "IFFT" ? 1 : 0;
   return Unpaired(c, c.Make("DFT", {Paired(c), nullptr, c.Integer(-2)}, {{"inverse", inverse}}));
 }
 
 // The squares of float32 neither overflow nor underflow in float64.
-Value* Magnitude(Lowering& c) {
+Value* ComplexMagnitude(Lowering& c) {
   Value *real = c.CastTo(Part(c, false), ElementType::kF64),
         *imaginary = c.CastTo(Part(c, true), ElementType::kF64);
   Value* sum = c.Make("Add", {c.Make("Mul", {real, real}), c.Make("Mul", {imaginary, imaginary})});
   return c.CastLike(c.Make("Sqrt", {sum}), Part(c, false));
 }
 
-Items FromParts(Lowering& c) {
+Items MakeComplex(Lowering& c) {
   const auto spread = [&](size_t part) { return c.Filled(c.In(part), c.ShapeOf(c.In(1 - part))); };
   return Complex(c, spread(0), spread(1));
 }
@@ -65,9 +65,9 @@ Items FromParts(Lowering& c) {
 }  // namespace
 
 Rules SignalRules() {
-  Rules rules = {{"RFFT", RealTransform}, {"RFFT2D", RealTransform}, {"IRFFT", InverseRealTransform},
-                 {"FFT", Transform},      {"IFFT", Transform},       {"ComplexAbs", Magnitude},
-                 {"Complex", FromParts}};
+  Rules rules = {{"RFFT", RealTransform},   {"RFFT2D", RealTransform},  {"IRFFT", InverseRealTransform},
+                 {"FFT", ComplexTransform}, {"IFFT", ComplexTransform}, {"ComplexAbs", ComplexMagnitude},
+                 {"Complex", MakeComplex}};
   rules["Real"] = [](Lowering& c) { return Part(c, false); };
   rules["Imag"] = [](Lowering& c) { return Part(c, true); };
   return rules;
