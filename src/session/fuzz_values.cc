@@ -56,7 +56,7 @@ double Shrinking(int64_t most, FuzzRandom& random) {
 }
 
 // Zeroes a stretch at one end of each line along the axis. A line keeps at least one element.
-void Pad(std::span<double> values, const AxisSplit& split, bool left, FuzzRandom& random) {
+void PadLines(std::span<double> values, const AxisSplit& split, bool left, FuzzRandom& random) {
   for (int64_t line = 0; line < split.outer && split.extent > 1; ++line) {
     const int64_t count = 1 + random.Below(split.extent - 1);
     const int64_t first = line * split.extent + (left ? 0 : split.extent - count);
@@ -143,7 +143,7 @@ DrawnValues DrawValues(const Tensor& sample, const InputRange& range, FuzzRandom
     case kLeftPadding:
     case kRightPadding:
       if (range.source == Source::kMask) std::ranges::fill(values, 1);
-      Pad(values, lines, pattern == kLeftPadding, random);
+      PadLines(values, lines, pattern == kLeftPadding, random);
       break;
     case kTiny: {
       // Where squares, and then the values themselves, leave float16 and float32.

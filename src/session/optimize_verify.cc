@@ -9,9 +9,9 @@
 namespace tensorsan {
 namespace {
 
-using Sample = std::vector<Tensor>;
+using InputSet = std::vector<Tensor>;
 
-std::vector<Tensor> RunPlainly(const Session& session, const Sample& inputs) {
+std::vector<Tensor> RunPlainly(const Session& session, const InputSet& inputs) {
   return session.Observe(inputs, [](const Node&, int, const std::vector<Tensor>&, std::vector<Tensor>&) {});
 }
 
@@ -35,7 +35,7 @@ double ErrorOf(const Tensor& expected, const Tensor& actual) {
   return 0;
 }
 
-void Compare(const std::vector<Tensor>& expected, const Session& optimized, const Sample& inputs,
+void Compare(const std::vector<Tensor>& expected, const Session& optimized, const InputSet& inputs,
              double tolerance, Optimization& result) {
   ++result.samples;
   std::vector<Tensor> actual;
@@ -63,14 +63,14 @@ void Compare(const std::vector<Tensor>& expected, const Session& optimized, cons
 }
 
 struct Trial {
-  Sample inputs;
+  InputSet inputs;
   std::vector<Tensor> expected;
 };
 
-Trial FirstTrial(const Session& original, const Sample& given) {
+Trial FirstTrial(const Session& original, const InputSet& given) {
   const Model& model = original.model();
   const bool generates = given.empty();
-  const Sample inputs = generates ? GenerateInputs(model) : given;
+  const InputSet inputs = generates ? GenerateInputs(model) : given;
   try {
     RequireFittingInputs(model, inputs);
   } catch (const Error& error) {
@@ -88,13 +88,13 @@ Trial FirstTrial(const Session& original, const Sample& given) {
   }
 }
 
-std::vector<Trial> TrialsOf(const Session& original, const Sample& given) {
+std::vector<Trial> TrialsOf(const Session& original, const InputSet& given) {
   std::vector<Trial> trials = {FirstTrial(original, given)};
   if (!given.empty()) return trials;
   const auto has_same_shape = [](const Tensor& a, const Tensor& b) { return a.shape() == b.shape(); };
   for (const SizeSettings& sizes : OtherSizes(original.model())) {
     try {
-      const Sample inputs = GenerateInputs(original.model(), sizes);
+      const InputSet inputs = GenerateInputs(original.model(), sizes);
       if (!std::ranges::equal(trials[0].inputs, inputs, has_same_shape))
         trials.push_back({inputs, RunPlainly(original, inputs)});
       break;
