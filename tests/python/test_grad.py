@@ -14,7 +14,16 @@ from tools.paths import ROOT
 from tools.peers import onnxruntime_session
 
 # ONNX Runtime has no kernel for these, or none for what their cases ask.
-NOT_IN_ONNXRUNTIME = ("Expm1", "Log1p", "LogCumSumExp", "CumProd", "layout = 1", "size = 4", "...jk")
+NOT_IN_ONNXRUNTIME = (
+    "Expm1",
+    "Log1p",
+    "LogCumSumExp",
+    "CumProd",
+    "layout = 1",
+    "size = 4",
+    "shape = [4]",
+    "...jk",
+)
 
 
 def cases():

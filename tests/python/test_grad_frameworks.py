@@ -30,7 +30,8 @@ def test_stop_gradient_passes_a_value_and_no_gradient(tensorsan, tmp_path):
     assert tensorsan.check(tmp_path / "model", feeds, "--backward").findings == []
     assert "StopGradient" not in tensorsan.raw("inspect", tmp_path / "model", "--lowered").stdout
     (tmp_path / "model.ir").write_text(tensorsan.raw("inspect", tmp_path / "model", "--ir").stdout)
-    assert tensorsan.run(tmp_path / "model.ir", feeds, "--reference")["y"].tolist() == [0, 8]
+    tensorsan.raw("run", tmp_path / "model.ir", *tensorsan.input_flags(feeds), "--reference", "-o", tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [0, 8]
 
 
 def test_a_maximum_shares_a_tie_and_relu_does_not(tensorsan, tmp_path):

@@ -77,8 +77,9 @@ def test_a_convolution_of_integers_is_exact_and_wraps(tensorsan, save, dtype):
 
 @pytest.mark.parametrize("counted_axis", [0, 1])
 def test_an_argmax_counts_along_the_axis_that_it_reduces(tensorsan, save, counted_axis):
+    index = ["iota dim = 0 :", "broadcast_in_dim %line, dims = [1] : ($3xi32) ->"][counted_axis]
     body = f"""%line = stablehlo.iota dim = 0 : $3xi32
-    %index = stablehlo.broadcast_in_dim %line, dims = [{counted_axis}] : ($3xi32) -> $3x3xi32
+    %index = stablehlo.{index} $3x3xi32
     %low = stablehlo.constant dense<0xFF800000> : $f32
     %zero = stablehlo.constant dense<0> : $i32
     %r0, %r1 = stablehlo.reduce(%a init: %low), (%index init: %zero) across dimensions = [0]
