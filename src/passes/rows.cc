@@ -2,15 +2,22 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "ir/inference.h"
+#include "ops/arithmetic.h"
+#include "ops/cast.h"
 #include "ops/generators.h"
+#include "ops/indexing.h"
 #include "ops/movement.h"
 #include "ops/resize.h"
+#include "ops/slicing.h"
 #include "passes/carried_axis.h"
 
 namespace tensorsan {
 namespace {
+
+constexpr int64_t kEndless = 1'000'000'000;  // Exporters end an open slice here, or further on.
 
 // How a value depends on the batch.
 struct Bearing {
@@ -23,7 +30,7 @@ struct Bearing {
 
   Kind kind = Kind::kShared;
   int64_t axis = 0;
-  const Node* culprit = nullptr;
+  const Node* culprit = nullptr;  // With kRows: each stretch also depends on its row's number, made here.
 };
 
 using enum Bearing::Kind;
@@ -40,6 +47,22 @@ std::vector<int64_t> UnknownsOf(const Dims& sizes) {
   return unknowns;
 }
 
+// The operands that bear on the results.
+std::span<Value* const> Sources(const Node& node) {
+  return std::span(node.operands()).first(node.IsOneOf<CastLike>() ? 1 : node.operands().size());
+}
+
+bool Holds(const Value* value, const Dim& number) { return value->type.contents == Dims{number}; }
+
+// Whether the value is 0, 1, ... up to `end`, perhaps reshaped or repeated.
+bool CountsTo(const Value* value, const Dim& end) {
+  const Node* node = value->producer();
+  while (node != nullptr && (node->op().info().flow == Flow::kView || node->IsOneOf<Expand>()))
+    node = node->operand(0)->producer();
+  return node != nullptr && node->IsOneOf<Range>() && Holds(node->operand(0), 0) &&
+         Holds(node->operand(1), end) && Holds(node->operand(2), 1);
+}
+
 class RowTracker {
  public:
   RowTracker(const Model& model, const std::vector<bool>& batched)
@@ -53,6 +76,7 @@ class RowTracker {
     }
     for (Node* node : graph_->nodes()) {
       InferTypes(*node);
+      Sharpen(*node);
       for (size_t i = 0; i < node->results().size(); ++i) bearings_[node->result(i)->id()] = Follow(*node, i);
     }
   }
@@ -60,7 +84,7 @@ class RowTracker {
   std::string Obstacle(size_t position, const std::string& name) const {
     const Value* output = graph_->outputs()[position];
     const Bearing& bearing = Of(output);
-    if (bearing.kind == kMixed) {
+    if (bearing.culprit != nullptr) {
       return Format("{} may {}", Describe(*bearing.culprit),
                     Draws(*bearing.culprit) ? "differ from run to run" : "mix the rows of a batch");
     }
@@ -69,13 +93,30 @@ class RowTracker {
   }
 
  private:
+  // Shape rules do not know that a batch has at least one row, and fewer than kEndless.
+  void Sharpen(const Node& node) const {
+    if (!node.IsOneOf<Div, Slice>() || !node.result()->type.shape) return;
+    TensorType& type = node.result()->type;
+    if (node.IsOneOf<Div>()) {
+      const std::optional<Dims>& all = node.operand(0)->type.contents;
+      if (!all || all->size() != 1 || !Holds(node.operand(1), batch_)) return;
+      if (const Dim each = FloorDiv(all->front(), batch_); each * batch_ == all->front())
+        type.contents = Dims{each};
+      return;
+    }
+    for (const Dim& end : node.operand(2)->type.contents.value_or(Dims())) {
+      if (end.is_constant() && end.constant() >= kEndless)
+        std::ranges::replace(*type.shape, Min(end, batch_), batch_);
+    }
+  }
+
   const Bearing& Of(const Value* value) const {
     static const Bearing omitted;
     return value != nullptr ? bearings_[value->id()] : omitted;
   }
 
   bool Reads(const Node& node, Bearing::Kind kind) const {
-    return std::ranges::any_of(node.operands(), [&](const Value* value) { return Of(value).kind == kind; });
+    return std::ranges::any_of(Sources(node), [&](const Value* value) { return Of(value).kind == kind; });
   }
 
   bool DependsOnBatch(const Dims& sizes) const {
@@ -83,15 +124,17 @@ class RowTracker {
   }
 
   Bearing Follow(const Node& node, size_t result) {
-    for (const Value* operand : node.operands()) {
+    const Node* numbering = nullptr;
+    for (const Value* operand : Sources(node)) {
       if (Of(operand).kind == kMixed) return Of(operand);
+      if (numbering == nullptr) numbering = Of(operand).culprit;
     }
     const Bearing mixed{kMixed, 0, &node};
     if (Draws(node)) return mixed;
     if (!Reads(node, kRows) && !Reads(node, kSizes)) return {};
     const auto is_unranked = [](const Value* value) { return value != nullptr && !value->type.shape; };
     if (node.op().has_regions() || is_unranked(node.result(result)) ||
-        std::ranges::any_of(node.operands(), is_unranked)) {
+        std::ranges::any_of(Sources(node), is_unranked)) {
       return mixed;
     }
     if (Reads(node, kSizes)) TaintNewUnknowns(node, result);
@@ -101,7 +144,44 @@ class RowTracker {
       return {DependsOnBatch(*type.contents) ? kSizes : kShared};
     }
     const std::optional<int64_t> axis = RowAxis(type.dims());
-    return axis && Keeps(node, result, *axis) ? Bearing{kRows, *axis} : mixed;
+    if (!axis) return mixed;
+    if (node.IsOneOf<Range>() && CountsTo(node.result(), batch_)) return {kRows, 0, &node};
+    if (PicksOwnRows(node)) return {kRows, *axis, Of(node.operand(0)).culprit};
+    return Keeps(node, result, *axis) ? Bearing{kRows, *axis, numbering} : mixed;
+  }
+
+  // Exporters spell an attention mask as mask[arange(batch), positions].
+  bool PicksOwnRows(const Node& node) const {
+    if (!node.IsOneOf<Gather, GatherND>()) return false;
+    const Value* data = node.operand(0);
+    const Value* indices = node.operand(1);
+    if (Of(data).kind != kRows || Of(indices).kind != kRows) return false;
+    const Dim stretch = FloorDiv(data->type.dim(Of(data).axis), batch_);
+    if (const auto* gather = node.As<Gather>()) {
+      return Of(data).axis == NormalizeAxis(gather->axis, data->type.rank()) &&
+             StaysInOwnStretch(indices, stretch);
+    }
+    const Node* tuples = indices->ProducerIf<Concat>();
+    if (tuples == nullptr || node.As<GatherND>()->batch_dims != 0 || Of(data).axis != 0) return false;
+    const int64_t rank = indices->type.rank();
+    const auto is_numbered = [&](const Value* column) { return Of(column).culprit != nullptr; };
+    return NormalizeAxis(tuples->As<Concat>()->axis, rank) == rank - 1 && stretch == 1 &&
+           tuples->operand(0)->type.dim(-1) == 1 && CountsTo(tuples->operand(0), batch_) &&
+           std::ranges::none_of(Sources(*tuples).subspan(1), is_numbered);
+  }
+
+  // Whether each index is its row's number times `stretch`, plus less than that.
+  bool StaysInOwnStretch(const Value* indices, const Dim& stretch) const {
+    if (stretch == 1 && CountsTo(indices, batch_)) return true;
+    const Node* sum = indices->ProducerIf<Add>();
+    for (size_t i = 0; sum != nullptr && i < 2; ++i) {
+      const Node* start = sum->operand(i)->ProducerIf<Mul>();
+      if (start == nullptr || !CountsTo(sum->operand(1 - i), stretch)) continue;
+      for (size_t k = 0; k < 2; ++k) {
+        if (CountsTo(start->operand(k), batch_) && Holds(start->operand(1 - k), stretch)) return true;
+      }
+    }
+    return false;
   }
 
   // What a shape rule could not work out from the batch's size may depend on it.
@@ -136,7 +216,7 @@ class RowTracker {
     const OpInfo& info = node.op().info();
     const Dims& sizes = node.result(result)->type.dims();
     const bool is_view = info.flow == Flow::kView;
-    for (size_t i = 0; i < node.operands().size(); ++i) {
+    for (size_t i = 0; i < Sources(node).size(); ++i) {
       const Value* operand = node.operand(i);
       if (operand == nullptr) continue;
       const Bearing& bearing = Of(operand);

@@ -96,15 +96,52 @@ const std::pair<const char*, const char*> kTwins[] = {
     {"%u = Unsqueeze(%w, %zero) %t = Transpose(%x) {perm = [1, 0, 2]} %s, %h = RNN(%t, %u, %u) "
      "%y = Squeeze(%h, %zero)",
      "%u = Unsqueeze(%w, %zero) %s, %h = RNN(%x, %u, %u) %y = Squeeze(%h, %zero)"},
+    {"%e = Constant i64[1] [1000000000] %y = Slice(%x, %zero, %e, %zero)",
+     "%e = Constant i64[1] [1000000000] %y = Slice(%x, %one, %e, %zero)"},
+    {"%n = Shape(%x) {end = 1} %a = Mul(%n, %two) %q = Div(%a, %n) %f = Cast(%q) {to = 1} %y = Mul(%x, %f)",
+     "%n = Shape(%x) {end = 1} %a = Add(%n, %two) %q = Div(%a, %n) %f = Cast(%q) {to = 1} %y = Mul(%x, %f)"},
+    {"%k = Constant i64[4] [1, 2, 3, 4] %c = CastLike(%k, %x) %y = Mul(%x, %c)",
+     "%k = Shape(%x) {end = 1} %c = CastLike(%k, %x) %y = Mul(%x, %c)"},
 };
 
+// These may also use %rows: i64[n, 1], which holds each row's number, and %four: i64[4], which counts.
+const std::pair<const char*, const char*> kNumberedTwins[] = {
+    {"%y = Gather(%x, %rows)", "%y = Gather(%w, %rows)"},
+    {"%s = Shape(%rows) %y = Expand(%one, %s)", "%y = Identity(%rows)"},
+    {"%i = Mul(%rows, %zero) %s = Shape(%i) %y = Expand(%two, %s)",
+     "%i = Mul(%rows, %zero) %y = Gather(%x, %i)"},
+    {"%f = Flatten(%x) {axis = 2} %k = Constant i64[1] [4] %s = Mul(%rows, %k) %i = Add(%four, %s) "
+     "%y = Gather(%f, %i)",
+     "%f = Flatten(%x) {axis = 2} %s = Mul(%rows, %two) %i = Add(%four, %s) %y = Gather(%f, %i)"},
+    {"%f = Flatten(%x) {axis = 2} %k = Constant i64[1] [4] %s = Mul(%k, %rows) %i = Add(%s, %four) "
+     "%y = Gather(%f, %i)",
+     "%f = Flatten(%x) {axis = 2} %k = Constant i64[1] [4] %s = Mul(%k, %rows) %i = Add(%s, %last) "
+     "%y = Gather(%f, %i)"},
+    {"%m = MatMul(%x, %row) %j = ArgMax(%m) {axis = 1} %i = Concat(%rows, %j) {axis = 1} %y = GatherND(%x, "
+     "%i)",
+     "%m = MatMul(%x, %row) %j = ArgMax(%m) {axis = 1} %i = Concat(%j, %rows) {axis = 1} %y = GatherND(%x, "
+     "%i)"},
+    {"%s = Shape(%rows) %j = Expand(%one, %s) %i = Concat(%rows, %j) {axis = -1} %y = GatherND(%x, %i)",
+     "%i = Concat(%rows, %rows) {axis = -1} %y = GatherND(%x, %i)"},
+    {"%d = Gather(%x, %rows) %y = Gather(%d, %rows)", "%d = Add(%rows, %four) %y = Gather(%d, %rows)"},
+};
+
+void ExpectTwins(const std::string& apart, const std::string& mixing) {
+  EXPECT_EQ(FindRows(ModelOf(apart)).obstacle, "") << apart;
+  EXPECT_TRUE(SplitsIntoRows(ModelOf(apart))) << apart;
+  EXPECT_FALSE(FindRows(ModelOf(mixing)).independent()) << mixing;
+  EXPECT_FALSE(SplitsIntoRows(ModelOf(mixing))) << mixing;
+}
+
 TEST(Rows, TellsTwinsApart) {
-  for (const auto& [apart, mixing] : kTwins) {
-    EXPECT_EQ(FindRows(ModelOf(apart)).obstacle, "") << apart;
-    EXPECT_TRUE(SplitsIntoRows(ModelOf(apart))) << apart;
-    EXPECT_FALSE(FindRows(ModelOf(mixing)).independent()) << mixing;
-    EXPECT_FALSE(SplitsIntoRows(ModelOf(mixing))) << mixing;
-  }
+  for (const auto& [apart, mixing] : kTwins) ExpectTwins(apart, mixing);
+}
+
+TEST(Rows, LetsARowsNumberPickOnlyThatRow) {
+  const std::string counts =
+      "%n = Shape(%x) {end = 1} %r = Range(%zero, %n, %one) %rows = Unsqueeze(%r, %one) "
+      "%m4 = Shape(%x) {start = 2} %four = Range(%zero, %m4, %one) ";
+  for (const auto& [apart, mixing] : kNumberedTwins) ExpectTwins(counts + apart, counts + mixing);
 }
 
 TEST(Rows, NamesTheObstacle) {
