@@ -308,6 +308,7 @@ void DefineServe(CLI::App& command, Arguments& arguments) {
             Format("0 takes a free one. Default: {}.", options.port));
   AddNumber(command, "--threads", arguments.session.threads, 1, kMostThreads,
             "For each model. Default: one for each core.");
+  AddDevices(command, arguments);
   CLI::Option* check =
       command.add_flag("--check", options.check, "Check each request, count the findings, and save repros.");
   AddPath(command, "--repro", options.repro_folder,
@@ -323,6 +324,8 @@ void DefineServe(CLI::App& command, Arguments& arguments) {
             Format("For a request to arrive, to wait, to run and to leave, each. Default: {}.",
                    options.timeout_seconds))
       ->type_name("SECONDS");
+  AddNumber(command, "--max-connections", options.max_connections, 1, 1'000'000,
+            Format("Further clients wait. Default: {}.", options.max_connections));
   AddNumber(command, "--max-queue", options.max_queue, 1, 1'000'000,
             Format("Requests that may wait for one model. Default: {}.", options.max_queue));
   AddSize(command, "--max-body", options.max_body,

@@ -24,7 +24,11 @@ Batching::Batching(const Model& model, const Interface& interface, const ModelCo
   } else if (config.dynamic_batching && config.max_batch_size) {
     batched_.resize(model.inputs.size());
     for (const TensorPort& port : interface.inputs) batched_[port.position] = port.has_open_rows();
-    if (std::ranges::count(batched_, true) == 0) obstacle_ = "no input has an open first size";
+    if (std::ranges::count(batched_, true) == 0) {
+      obstacle_ = "no input has an open first size";
+    } else {
+      doubt_ = std::move(rows.obstacle);
+    }
   } else {
     obstacle_ = std::move(rows.obstacle);
   }

@@ -18,6 +18,7 @@ class Batching {
   Batching(const Model& model, const Interface& interface, const ModelConfig& config);
 
   const std::string& obstacle() const { return obstacle_; }  // Why each request runs alone, or empty.
+  const std::string& doubt() const { return doubt_; }  // Why only the configuration vouches for batches.
   int64_t most_rows() const { return most_rows_; }
 
   // Zero if the request must run alone.
@@ -34,6 +35,7 @@ class Batching {
 
  private:
   std::string obstacle_;
+  std::string doubt_;
   int64_t most_rows_;
   std::vector<bool> batched_;  // By input.
 };

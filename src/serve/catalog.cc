@@ -13,6 +13,10 @@ void Announce(const CatalogEntry& entry, Log& log) {
   log.Note(batching.obstacle().empty()
                ? Format("{}: batches of up to {} rows", title, batching.most_rows())
                : Format("{}: no batches, as {}", title, Printable(batching.obstacle())));
+  if (!batching.doubt().empty()) {
+    log.Note(Format("{}: batches rest on dynamic_batching in config.pbtxt, and are not proven safe, as {}",
+                    title, Printable(batching.doubt())));
+  }
   if (!source.config.ignored.empty())
     log.Note(Format("{}: in config.pbtxt, these have no effect: {}", title,
                     Join(source.config.ignored, ", ", Quoted)));

@@ -1,5 +1,8 @@
 #include "serve/http_server.h"
 
+#include <poll.h>
+
+#include <algorithm>
 #include <array>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
@@ -26,6 +29,7 @@ constexpr auto kIdleTime = 620s;
 constexpr auto kIdleTimeWhileDraining = 200ms;  // A request may be on its way.
 constexpr auto kLingerTime = 2s;
 constexpr auto kAcceptPause = 20ms;
+constexpr int kStagesOfRequest = 4;  // It arrives, waits, runs and leaves.
 
 std::string HeaderOf(const HttpResponse& response, bool keep_alive) {
   const auto reason = obsolete_reason(static_cast<boost::beast::http::status>(response.status));
@@ -57,6 +61,7 @@ class HttpServer::Listener {
  private:
   void AwaitClients();
   bool AcceptWaiting();
+  void MakeRoom();
 
   tcp::acceptor acceptor_{io};
   asio::steady_timer accept_pause_{io};
@@ -77,7 +82,12 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
 
   void AwaitRequest() {
     Enter(Stage::kIdle, listener_.draining ? Clock::duration(kIdleTimeWhileDraining) : kIdleTime);
+    idle_since_ = Clock::now();
     Consume({});
+  }
+
+  Clock::time_point idle_since() const {
+    return stage_ == Stage::kIdle ? idle_since_ : Clock::time_point::max();
   }
 
   void NoteDraining() {
@@ -224,6 +234,7 @@ class HttpServer::Connection : public std::enable_shared_from_this<Connection> {
   bool is_refused_ = false;
   bool keep_alive_ = false;
   bool omit_body_ = false;
+  Clock::time_point idle_since_;
   Clock::time_point linger_end_;
   std::string header_;
   HttpResponse response_;
@@ -282,11 +293,20 @@ bool HttpServer::Listener::AcceptWaiting() {
   return false;
 }
 
+// Connections that clients have forgotten must not shut the others out for all of kIdleTime.
+void HttpServer::Listener::MakeRoom() {
+  pollfd waiting{.fd = acceptor_.native_handle(), .events = POLLIN};
+  if (connections_.empty() || poll(&waiting, 1, 0) <= 0) return;
+  const std::shared_ptr<Connection> idlest = std::ranges::min(connections_, {}, &Connection::idle_since);
+  if (idlest->idle_since() < Clock::now() - options.timeout()) idlest->Close();
+}
+
 void HttpServer::Listener::AwaitClients() {
   const auto again = [this](const Code&) {
     if (!draining) AwaitClients();
   };
   if (AcceptWaiting()) return acceptor_.async_wait(tcp::acceptor::wait_read, again);
+  MakeRoom();
   accept_pause_.expires_after(kAcceptPause);
   accept_pause_.async_wait(again);
 }
@@ -299,7 +319,7 @@ void HttpServer::Listener::Drain() {
   handlers.draining();
   for (const auto& connection : connections_) connection->NoteDraining();
   if (connections_.empty()) io.stop();
-  drain_limit_.expires_after(2 * options.timeout());
+  drain_limit_.expires_after(kStagesOfRequest * options.timeout());
   drain_limit_.async_wait([this](const Code&) {
     while (!connections_.empty()) std::shared_ptr(*connections_.begin())->Close();
   });

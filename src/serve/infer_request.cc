@@ -11,6 +11,17 @@ namespace {
 
 constexpr size_t kMostNamesListed = 16;
 constexpr int64_t kMostPatience = int64_t{1} << 50;  // In microseconds. A clock can still add it.
+constexpr int64_t kMostEmptyExtent = int64_t{1} << 20;
+
+// The body's size does not bound an empty tensor's other axes, and a model may make a full one of those.
+void RequireModestIfEmpty(const Shape& shape) {
+  if (ElementCount(shape) != 0) return;
+  Shape others = shape;
+  std::erase(others, 0);
+  Require(ElementCount(others) <= kMostEmptyExtent,
+          "it has no elements, so the other sizes of its shape {} may multiply to {} at most",
+          ToString(shape), kMostEmptyExtent);
+}
 
 const TensorPort& PortNamed(const std::vector<TensorPort>& ports, std::string_view name,
                             std::string_view role) {
@@ -147,6 +158,7 @@ class RequestReader {
       if (port.shape && !std::ranges::equal(*input.shape, *port.shape, fits))
         Fail(ErrorKind::kInvalid, "its shape must be {}, not {}", ToString(*port.shape),
              ToString(*input.shape));
+      RequireModestIfEmpty(*input.shape);
       if (data != nullptr) return ReadJsonData(*data, port.element, *input.shape);
       if (*input.binary_size > std::ssize(binary_)) {
         throw Error(ErrorKind::kInvalid,

@@ -89,7 +89,7 @@ bool JsonReader::Boolean(std::string_view what) {
 
 int64_t JsonReader::Count(std::string_view what) {
   int64_t count = 0;
-  if (Peek() == '-' || !TakeNumber(count)) Expected(Format("a whole number of at least 0 as {}", what));
+  if (Peek() == '-' || !TakeInteger(count)) Expected(Format("a whole number of at least 0 as {}", what));
   return count;
 }
 

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <charconv>
+#include <cmath>
+#include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/function_ref.h"
 
@@ -39,6 +42,21 @@ class JsonReader {
     const auto [next, error] = std::from_chars(text_.data() + at_, end, value);
     if (error != std::errc() || (next != end && IsWordCharacter(*next))) return false;
     at_ = next - text_.data();
+    return true;
+  }
+
+  // Likewise, and "3.0" is whole too, as far as a double is exact.
+  template <typename T>
+  bool TakeInteger(T& value) {
+    if (TakeNumber(value)) return true;
+    JsonReader ahead = *this;
+    double real = 0;
+    if (!ahead.TakeNumber(real) || !(std::abs(real) < 0x1p53) || real != std::trunc(real) ||
+        !std::in_range<T>(static_cast<int64_t>(real))) {
+      return false;
+    }
+    value = static_cast<T>(real);
+    *this = ahead;
     return true;
   }
 

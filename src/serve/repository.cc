@@ -139,6 +139,11 @@ void AddFolder(const fs::path& folder, const std::string& name, std::vector<Mode
   }
 }
 
+bool HoldsOnlyVersions(const fs::path& folder) {
+  const size_t versions = VersionsIn(folder).size();
+  return versions > 0 && versions == EntriesOf(folder).size();
+}
+
 std::string NameOfFolder(const fs::path& folder) {
   std::error_code ignored;
   const fs::path whole = fs::absolute(folder, ignored).lexically_normal();
@@ -151,7 +156,7 @@ std::vector<ModelSource> FindModels(const std::string& path) {
   const fs::path root = path;
   std::vector<ModelSource> sources;
   if (Exists(root) && !IsFolder(root)) return {{.name = root.stem(), .path = path}};
-  if (IsSavedModel(root) || Exists(root / kConfigFile)) {
+  if (IsSavedModel(root) || Exists(root / kConfigFile) || HoldsOnlyVersions(root)) {
     AddFolder(root, NameOfFolder(root), sources);
     return sources;
   }

@@ -42,10 +42,27 @@ uint32_t StableHash(std::string_view text) {
   return hash;
 }
 
+// The first failing request may be weeks away, and may not come again.
+void RequireWritable(const std::string& folder) {
+  std::error_code ignored;
+  fs::path nearest = fs::absolute(folder, ignored);
+  while (nearest.has_relative_path() && !fs::exists(fs::symlink_status(nearest, ignored)))
+    nearest = nearest.parent_path();
+  const bool is_folder = fs::is_directory(nearest, ignored);
+  if (is_folder && access(nearest.c_str(), W_OK | X_OK) == 0) return;
+  throw Error(ErrorKind::kInvalid,
+              Format("cannot save repros in {}: {} {}", Printable(folder), Printable(nearest.string()),
+                     is_folder ? "may not be written to" : "is not a folder"),
+              "give --repro a folder that you may write to, or save nothing with --repro-quota 0");
+}
+
 }  // namespace
 
 ReproStore::ReproStore(const ServeOptions& options, Metrics& metrics, Log& log)
-    : options_(options), metrics_(metrics), log_(log), thread_([this] { Work(); }) {}
+    : options_(options), metrics_(metrics), log_(log) {
+  RequireWritable(options.repro_folder);
+  thread_ = std::thread([this] { Work(); });
+}
 
 ReproStore::~ReproStore() {
   {

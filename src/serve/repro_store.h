@@ -26,6 +26,7 @@ class ReproStore {
     Finding finding;
   };
 
+  // Throws if the folder cannot be written to. It is made only when a request is saved.
   ReproStore(const ServeOptions& options, Metrics& metrics, Log& log);
 
   // Saves the requests that still wait, and finishes only the shrinking that has begun.

@@ -15,21 +15,6 @@ namespace {
 using Length = uint32_t;  // Before each string.
 
 template <typename T>
-bool TakeInteger(JsonReader& json, T& value) {
-  if (json.TakeNumber(value)) return true;
-  // "3.0" is whole too, as far as a double is exact.
-  JsonReader ahead = json;
-  double real = 0;
-  if (!ahead.TakeNumber(real) || !(std::abs(real) < 0x1p53) || real != std::trunc(real) ||
-      !std::in_range<T>(static_cast<int64_t>(real))) {
-    return false;
-  }
-  value = static_cast<T>(real);
-  json = ahead;
-  return true;
-}
-
-template <typename T>
 bool TakeFloat(JsonReader& json, T& value) {
   const JsonReader before = json;
   double real = 0;
@@ -52,7 +37,7 @@ bool TakeElement(JsonReader& json, T& value) {
     value = json.TakeWord("true") || json.TakeWord("1");
     return value || json.TakeWord("false") || json.TakeWord("0");
   } else if constexpr (std::is_integral_v<T>) {
-    return TakeInteger(json, value);
+    return json.TakeInteger(value);
   } else {
     return TakeFloat(json, value);
   }

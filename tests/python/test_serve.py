@@ -1,15 +1,17 @@
 """`tensorsan serve` as a process: folders, routes, signals and repros. tests/serve has the rest."""
 
+import os
 import shlex
 import signal
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import tensorflow_builders
 from onnx import TensorProto, helper
 from onnx_builders import assert_refused, assert_same, echo, model, node, port, weight
-from served_models import embedder, scaled, write
+from served_models import embedded, embedder, scaled, write
 
 from tools.serving.protocol import Message, infer_request
 
@@ -43,6 +45,13 @@ def test_a_triton_repository_follows_its_version_policies(tensorsan, tmp_path):
         assert client.infer("newest/versions/2", X).status == 404
         config = client.ask("/v2/models/two/config").json()
         assert (config["max_batch_size"], config["input"][0]["dims"]) == (4, [2])
+
+
+def test_a_folder_of_versions_is_one_model(tensorsan, tmp_path):
+    for version in (1, 2):
+        write(tmp_path / f"m/{version}/model.onnx", scaled(version))
+    with tensorsan.serve(tmp_path / "m") as server:
+        assert_same(server.connect().infer("m", X).outputs()["y"], X["x"] * 2)
 
 
 def test_a_plain_folder_is_served_past_its_broken_models(tensorsan, tmp_path):
@@ -79,6 +88,68 @@ def test_what_cannot_be_served_is_refused_at_once(tensorsan, tmp_path):
     assert_refused(tensorsan.raw("serve", tmp_path, "--port=0"), "would both be the model 'a'")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert_refused(tensorsan.raw("serve", tmp_path, "--port", taken.getsockname()[1]), "cannot listen")
+    checked = tensorsan.raw("serve", tmp_path / "a", "--port=0", "--check", "--repro", tmp_path / "a.onnx/r")
+    assert_refused(checked, "a.onnx is not a folder", "--repro-quota 0")
+
+
+def test_an_empty_tensor_cannot_ask_for_a_huge_result(tensorsan, tmp_path):
+    total = node("ReduceSum", ["x", "axes"], ["y"])
+    write(
+        tmp_path / "m.onnx", model([total], [port("x", ["n", "m"])], weights=[weight("axes", np.int64([1]))])
+    )
+    with tensorsan.serve(tmp_path) as server:
+        client = server.connect()
+        for binary in (False, True):
+            few, many = ({"x": np.zeros((rows, 0), np.float32)} for rows in (3, 1 << 21))
+            assert_same(client.infer("m", few, binary=binary).outputs()["y"], np.zeros((3, 1), np.float32))
+            refusal = client.infer("m", many, binary=binary)
+            assert (refusal.status, "it has no elements" in refusal.json()["error"]) == (400, True)
+
+
+def test_an_idle_connection_makes_room_only_for_a_waiting_client(tensorsan, tmp_path):
+    write(tmp_path / "m.onnx", scaled(2))
+    with tensorsan.serve(tmp_path, "--max-connections", 2, "--timeout", 0.3) as server:
+        forgotten, kept = server.connect(), server.connect()
+        for pause in (0.5, 0):
+            assert [client.ask("/v2").status for client in (forgotten, kept)] == [200, 200]
+            time.sleep(pause)
+        assert server.connect().ask("/v2").status == 200
+        assert forgotten.sock.recv(1) == b""
+        assert kept.ask("/v2").status == 200
+
+
+def test_batches_that_only_the_configuration_allows_are_pointed_out(tensorsan, tmp_path):
+    mixing = model([node("Softmax", ["x"], ["y"], name="across", axis=0)], [port("x", ["n", 2])])
+    for name, proto in (("mixing", mixing), ("sound", scaled(2))):
+        write(tmp_path / name / "1/model.onnx", proto)
+        write(tmp_path / name / "config.pbtxt", "max_batch_size: 4 dynamic_batching {}")
+    with tensorsan.serve(tmp_path) as server:
+        [warning] = [line for line in server.log().splitlines() if "not proven safe" in line]
+        assert "'mixing'" in warning
+        assert "'across'" in warning
+
+
+def test_a_bad_request_spoils_no_other_on_devices(tensorsan, tmp_path):
+    write(tmp_path / "m/1/model.onnx", embedder())
+    write(
+        tmp_path / "m/config.pbtxt",
+        "max_batch_size: 4 dynamic_batching { max_queue_delay_microseconds: 60000000 }",
+    )
+    cores = sorted(os.sched_getaffinity(0))
+    devices = ",".join(map(str, cores[:2]))
+    with tensorsan.serve(tmp_path, "--devices", devices, "--check", "--repro-quota", 0) as server:
+        for tokens in ([1, 2, 3, 4], [5, 50, 6, 7]):
+            feeds = [{"ids": np.int64([[token]]), "gain": np.float32([[token**2]])} for token in tokens]
+            with ThreadPoolExecutor(len(feeds)) as pool:
+                answers = list(pool.map(lambda feed: server.connect().infer("m", feed), feeds))
+            assert [answer.status for answer in answers] == [200 if token < 50 else 400 for token in tokens]
+            for feed, answer in zip(feeds, answers, strict=True):
+                if answer.status == 200:
+                    assert_same(answer.outputs()["hidden"], embedded(feed)["hidden"])
+        assert b'batches_rerun_total{model="m",version="1"} 1\n' in server.connect().ask("/metrics").body
+    assert_refused(
+        tensorsan.raw("serve", tmp_path, "--port=0", "--devices", f"{cores[0]}:0.1K"), "cannot place"
+    )
 
 
 def test_inputs_that_serve_all_rows_must_be_equal_within_a_batch(tensorsan, tmp_path):

@@ -86,6 +86,7 @@ TEST(JsonData, RandomBitsSurviveWritingAndReading) {
 TEST(JsonData, TakesFlatAndNestedArrays) {
   for (const char* data : {"[1,2,3,4,5,6]", "[[1,2,3],[4,5,6]]", " [ [ [1, 2.0, 3],\r\n[4, 5, 6e0] ] ]"})
     EXPECT_THAT(Read(kI32, "[1,2,3]", data).Integers(), ElementsAre(1, 2, 3, 4, 5, 6)) << data;
+  EXPECT_THAT(Read(kI32, "[2.0]", "[1.0,2.0]").Integers(), ElementsAre(1, 2));
   EXPECT_EQ(Read(kF32, "[]", "2.5").FloatAt(0), 2.5);
   EXPECT_EQ(Read(kF32, "[]", "[2.5]").FloatAt(0), 2.5);
   EXPECT_EQ(Read(kF32, "[2,0]", "[[],[]]").size(), 0);
@@ -110,6 +111,7 @@ TEST(JsonData, RefusesWhatWouldBeMisread) {
   EXPECT_THAT(refusal(kF16, "[1]", "[70000]"), HasSubstr("that FP16 can hold"));
   EXPECT_THAT(refusal(kF32, "[1]", "[null]"), HasSubstr("that FP32 can hold"));
   EXPECT_THAT(refusal(kF32, "[100000000000]", "[1]"), HasSubstr("too short"));
+  EXPECT_THAT(refusal(kF32, "[1.5]", "[1]"), HasSubstr("a whole number"));
   EXPECT_THAT(refusal(kF32, "[-1]", "[1]"), HasSubstr("at least 0"));
   EXPECT_THAT(refusal(kString, "[1]", R"(["\ud83d"])"), HasSubstr("surrogate"));
 }
