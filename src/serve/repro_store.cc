@@ -21,7 +21,7 @@ constexpr size_t kMostWaiting = 16;
 constexpr int64_t kMostWaitingBytes = int64_t{256} << 20;
 constexpr int kNiceness = 10;
 
-int64_t BytesOf(const std::vector<Tensor>& tensors) {
+int64_t StoredBytesOf(const std::vector<Tensor>& tensors) {
   int64_t bytes = 0;
   for (const Tensor& tensor : tensors) bytes += tensor ? StoredBytes(tensor) : 0;
   return bytes;
@@ -77,7 +77,7 @@ bool ReproStore::Offer(Case failing) {
   const std::lock_guard lock(mutex_);
   int64_t bytes = 0;
   for (const auto* cases : {&unsaved_, &unshrunk_}) {
-    for (const Case& waiting : *cases) bytes += BytesOf(waiting.inputs);
+    for (const Case& waiting : *cases) bytes += StoredBytesOf(waiting.inputs);
   }
   if (unsaved_.size() + unshrunk_.size() >= kMostWaiting || bytes >= kMostWaitingBytes) return false;
   unsaved_.push_back(std::move(failing));
@@ -139,7 +139,7 @@ bool ReproStore::SaveRequest(const Case& failing) {
   }
   try {
     const std::string findings = FindingsAsJson({failing.finding});
-    if (BytesOf(failing.inputs) + std::ssize(findings) > RoomLeft()) {
+    if (StoredBytesOf(failing.inputs) + std::ssize(findings) > RoomLeft()) {
       log_.Note(Format("the failing request is not saved: {} would pass its --repro-quota of {}",
                        Printable(options_.repro_folder), FormatBytes(options_.repro_quota)));
       Count("over-quota");
