@@ -5,12 +5,14 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "base/arithmetic.h"
 #include "base/fork.h"
 #include "compile/binder.h"
 #include "compile/sizes.h"
 #include "compile/twins.h"
 #include "ops/evaluator.h"
 #include "ops/interpreter.h"
+#include "runtime/memory_allowance.h"
 #include "runtime/step_timer.h"
 #include "tensor/cache.h"
 
@@ -22,6 +24,27 @@ constexpr size_t kSchedulesKept = 64;
 bool IsConstant(const Value* value) { return value->ProducerIf<Constant>() != nullptr; }
 
 bool HasControlFlow(const Node& node) { return !node.regions().empty() && node.As<Fused>() == nullptr; }
+
+// A few numbers, such as the target of an Expand, can ask for any amount of memory. A result that is sized by
+// a whole tensor, such as NonZero's, is in proportion to it, and finding its size would repeat the work.
+void AdmitResults(const Node& node, const std::vector<Tensor>& operands) {
+  const MemoryAllowance* allowance = MemoryAllowance::OfThisThread();
+  const OpInfo& info = node.op().info();
+  if (allowance == nullptr || info.flow == Flow::kView) return;
+  std::vector<TensorType> types;
+  for (size_t i = 0; i < operands.size(); ++i) {
+    if (info.shape_operands.Contains(i) && operands[i].size() > kMaxContents) return;
+    types.push_back(TensorType::OfConstant(operands[i]));
+  }
+  try {
+    int64_t bytes = 0;
+    for (const TensorType& type : InferStatic(node.op(), types, node.results().size()))
+      bytes = CheckedAdd(bytes, CheckedMultiply(ElementCount(*type.StaticShape()), ByteWidth(type.element)));
+    allowance->Admit(bytes);
+  } catch (const Error& error) {
+    throw error.Within(Describe(node));
+  }
+}
 
 // Finds what enters and leaves a stretch of nodes, and what steers its shapes.
 Stage MakeStage(std::vector<const Node*> nodes, const Values& given_sizes) {
@@ -155,11 +178,17 @@ class Plan::Cut final : public Piece {
 
     std::vector<Tensor> RunOp(const Node& node, const std::vector<Tensor>& operands) const {
       std::vector<Tensor> results;
-      RunTimed(context, node, "reference", 0, 0, [&] { results = EvaluateNode(node, Dense(operands)); });
+      RunTimed(context, node, "reference", 0, 0, [&] {
+        const std::vector<Tensor> dense = Dense(operands);
+        AdmitResults(node, dense);
+        results = EvaluateNode(node, dense);
+      });
       context.alarms.Listen(&node);
       return results;
     }
     static Tensor Stack(const Node& loop, size_t result, const std::vector<Tensor>& rows) {
+      if (const auto* allowance = MemoryAllowance::OfThisThread(); allowance != nullptr && !rows.empty())
+        allowance->Admit(rows.size() * rows[0].byte_size());
       return StackRows(loop, result, Dense(rows));
     }
     std::vector<Tensor> RunRegion(const Node& /*node*/, size_t region,

@@ -134,13 +134,6 @@ class Arranger {
 
 Arrangement Arrange(const Workload& workload, const Rows& rows, bool has_state,
                     const std::vector<Offer>& offers, DevicePlacement& record) {
-  if (has_state) {
-    record.reasons.emplace_back("the model has state, so its runs take turns");
-  } else if (rows.independent()) {
-    record.reasons.emplace_back("the rows of a batch are independent");
-  } else {
-    record.reasons.push_back("a batch cannot be split: " + rows.obstacle);
-  }
   return Arranger(workload, rows, has_state, offers, record).Arrange();
 }
 

@@ -11,6 +11,28 @@
 namespace tensorsan {
 namespace {
 
+constexpr int64_t kUsualSize = 64;  // Of an open axis other than the batch.
+
+std::string DescribeRows(const Rows& rows, bool has_state) {
+  if (has_state) return "the model has state, so its runs take turns";
+  return rows.independent() ? "the rows of a batch are independent"
+                            : "a batch cannot be split: " + rows.obstacle;
+}
+
+// A guess at the sizes must refuse no model, since each run is held to the budget anyway.
+Arrangement ArrangeForSomeSize(const Graph& graph, const Workload& usual, const Rows& rows, bool has_state,
+                               const std::vector<Offer>& offers, DevicePlacement& record) {
+  try {
+    return Arrange(usual, rows, has_state, offers, record);
+  } catch (const Error&) {
+    const Workload least(graph, 1);
+    if (least.working_bytes >= usual.working_bytes) throw;
+    record.reasons.push_back(
+        Format("nothing fits with open sizes of {}, so they are taken as 1", kUsualSize));
+    return Arrange(least, rows, has_state, offers, record);
+  }
+}
+
 void ForEachSeat(const Arrangement& arrangement, FunctionRef<void(int64_t device, size_t place)> visit) {
   const std::vector<size_t>& places = arrangement.assignment.places;
   for (size_t place = 0; place < arrangement.assignment.loads.size(); ++place) {
@@ -66,10 +88,11 @@ std::unique_ptr<Runnable> DeviceBackend::Compile(Model model, kernels::Isa isa) 
       std::ranges::any_of(model.outputs, [](const Port& port) { return !port.feeds.empty(); });
   const Rows rows = devices_.size() > 1 && !has_state ? FindRows(model) : Rows{"there is one device"};
   const int folded_fault_flags = FaultFlagsOf([&] { RunPipeline(*model.graph, Need::kOptional); });
-  const Workload workload(*model.graph);
+  const Workload workload(*model.graph, kUsualSize);
 
   const std::lock_guard lock(mutex_);
-  DevicePlacement record{.whole = std::vector<DeviceVerdict>(devices_.size())};
+  DevicePlacement record{.whole = std::vector<DeviceVerdict>(devices_.size()),
+                         .reasons = {DescribeRows(rows, has_state)}};
   std::vector<Offer> offers;
   for (const Device* device : devices_) {
     record.devices.push_back({device->spec()});
@@ -80,7 +103,7 @@ std::unique_ptr<Runnable> DeviceBackend::Compile(Model model, kernels::Isa isa) 
   std::optional<std::vector<Device::Reservation>> reservations;
   try {
     while (!reservations) {
-      arrangement = Arrange(workload, rows, has_state, offers, record);
+      arrangement = ArrangeForSomeSize(*model.graph, workload, rows, has_state, offers, record);
       reservations = Bind(arrangement, devices_, offers, record);
     }
   } catch (const Error& error) {

@@ -21,11 +21,17 @@ namespace fs = std::filesystem;
 constexpr size_t kMostDevices = 256;
 constexpr int kMostCores = 1 << 16;
 
+std::string_view WithoutBlanks(std::string_view text) {
+  constexpr std::string_view kBlanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+}
+
 std::vector<std::string_view> SplitAt(std::string_view text, char separator) {
   std::vector<std::string_view> parts;
   for (size_t end = 0; end != std::string_view::npos; text.remove_prefix(std::min(end + 1, text.size()))) {
     end = text.find(separator);
-    parts.push_back(text.substr(0, end));
+    parts.push_back(WithoutBlanks(text.substr(0, end)));
   }
   return parts;
 }
@@ -112,12 +118,12 @@ std::vector<DeviceSpec> ParseDevices(std::string_view text, const Hardware& hard
   std::vector<DeviceSpec> devices;
   for (const std::string_view entry : entries) {
     const size_t colon = entry.find(':');
-    const std::string_view place = entry.substr(0, colon);
+    const std::string_view place = WithoutBlanks(entry.substr(0, colon));
     std::optional<int64_t> budget;
     if (colon != std::string_view::npos) {
-      budget = ParseByteCount(entry.substr(colon + 1));
-      if (!budget)
-        Reject(text, Format("{} is not a size such as 512M or 2G", Quoted(entry.substr(colon + 1))));
+      const std::string_view size = WithoutBlanks(entry.substr(colon + 1));
+      budget = ParseByteCount(size);
+      if (!budget) Reject(text, Format("{} is not a size such as 512M or 2G", Quoted(size)));
     }
     if (place == "numa") {
       if (entries.size() > 1) Reject(text, "'numa' makes all the devices, so it must stand alone");

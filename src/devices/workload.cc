@@ -91,14 +91,14 @@ void AddWeights(const Node& node, const std::vector<Role>& roles, WeightSizes& w
 }
 
 // A copy whose nodes correspond to the graph's, in order, with the types that follow from the assumed sizes.
-std::unique_ptr<Graph> WithAssumedSizes(const Graph& graph) {
+std::unique_ptr<Graph> WithAssumedSizes(const Graph& graph, int64_t assumed_size) {
   std::unique_ptr<Graph> sized = graph.Clone();
   std::map<std::string, int64_t, std::less<>> named;
   for (Value* argument : sized->arguments()) {
     for (int64_t axis = 0; argument->type.shape && axis < argument->type.rank(); ++axis) {
       Dim& size = (*argument->type.shape)[axis];
       if (size.is_constant()) continue;
-      const int64_t assumed = axis == 0 ? 1 : Workload::kAssumedSize;
+      const int64_t assumed = axis == 0 ? 1 : assumed_size;
       size = size.symbol() ? named.try_emplace(std::string(*size.symbol()), assumed).first->second : assumed;
     }
   }
@@ -138,8 +138,8 @@ int64_t BytesOf(const WeightSizes& weights) {
   return total;
 }
 
-Workload::Workload(const Graph& graph) : roles(FindRoles(graph)) {
-  const std::unique_ptr<Graph> sized = WithAssumedSizes(graph);
+Workload::Workload(const Graph& graph, int64_t assumed_size) : roles(FindRoles(graph)) {
+  const std::unique_ptr<Graph> sized = WithAssumedSizes(graph, assumed_size);
   const std::vector<Node*> nodes = graph.nodes();
   const std::vector<Node*> twins = sized->nodes();
   std::vector<size_t> task_of(graph.node_id_limit());

@@ -13,7 +13,7 @@ using WeightSizes = std::map<const void*, int64_t>;
 
 int64_t BytesOf(const WeightSizes& weights);
 
-// A node that needs a device. Whatever depends on an open size is estimated: see kAssumedSize.
+// A node that needs a device. Whatever depends on an open size is estimated.
 struct Task {
   struct Input {
     size_t task;
@@ -36,10 +36,8 @@ struct Workload {
     kTask,
   };
 
-  // Of an input's open axis, other than the first, which is taken as 1.
-  static constexpr int64_t kAssumedSize = 64;
-
-  explicit Workload(const Graph& graph);
+  // An input's first axis, if it is open, is taken as 1, and any other open axis as `assumed_size`.
+  Workload(const Graph& graph, int64_t assumed_size);
 
   Role RoleOf(const Node& node) const { return roles[node.id()]; }
 

@@ -56,6 +56,7 @@ TEST_F(FakeHardware, EachNodeWithAnAllowedCoreIsADevice) {
 
 TEST_F(FakeHardware, AListGivesCoresAndBudgets) {
   EXPECT_EQ(Parsed("8+0-2+1:1.5M,3,3-4"), "0-2+8 x4 1536K; 3 x1 2048K; 3-4 x2 2048K");
+  EXPECT_EQ(Parsed(" 0 - 1 + 8 : 2 MB, 3\n"), "0-1+8 x3 2048K; 3 x1 3072K");
   for (const auto& [text, words] :
        std::vector<std::pair<std::string, std::string>>{{"0,", "'' is not a set of cores"},
                                                         {"3-1", "not a set"},
@@ -63,6 +64,8 @@ TEST_F(FakeHardware, AListGivesCoresAndBudgets) {
                                                         {"0-1-2", "not a set"},
                                                         {"0-99999999999", "not a set"},
                                                         {"gpu", "not a set"},
+                                                        {"0 1", "not a set"},
+                                                        {" ", "not a set"},
                                                         {"0:12", "'12' is not a size"},
                                                         {"0:", "not a size"},
                                                         {"4-6", "may not use core 6, only 0-5+8-9"},

@@ -226,6 +226,30 @@ TEST(Sessions, ARunBeyondTheBudgetIsRefusedAndTheNextOneWorks) {
               FailsWith(ErrorKind::kLimit, "node 'embed' (Gather) needs 16"));
 }
 
+TEST(Sessions, TheBudgetHoldsWhereSizesDependOnData) {
+  for (const std::string nodes :
+       {"%y = Expand(%x, %count)", "%zeros = ConstantOfShape(%count) %y = RandomUniformLike(%zeros)",
+        "%trips = Squeeze(%count) %y = Loop(%trips, _) region(%trip, %going) captures(%x) { return %going, "
+        "%x }"}) {
+    const Session placed = On(DevicesOf({4}), "graph(%x: f32[], %count: i64[1]) { " + nodes + " return %y }");
+    const auto run = [&](int64_t count) {
+      return placed.Run({Tensor::Scalar(1.0F), Tensor::Vector<int64_t>({count})}).outputs.at(0);
+    };
+    EXPECT_THAT([&] { run(2000); }, FailsWith(ErrorKind::kLimit, "device 0 needs")) << nodes;
+    EXPECT_EQ(run(1000).size(), 1000);
+  }
+}
+
+TEST(Sessions, AGuessAtOpenSizesRefusesNoModel) {
+  for (const size_t rank : {3, 8, 16}) {
+    const std::string sizes = Join(std::vector<std::string>(rank, "?"));
+    const Session placed = On(DevicesOf({4}), "graph(%x: f32[" + sizes + "]) { %y = Neg(%x) return %y }");
+    EXPECT_THAT(Join(placed.placement()->reasons), HasSubstr("taken as 1"));
+    EXPECT_EQ(placed.Run({Tensor::Filled(ElementType::kF32, Shape(rank, 1), 2)}).outputs.at(0).FloatAt(0),
+              -2);
+  }
+}
+
 // There is no room for a second copy of the weight.
 TEST(Sessions, StateAndDrawsGoOnFromRunToRunAsWithoutDevices) {
   const auto counter = [](const SessionOptions& options) {

@@ -1,5 +1,6 @@
 """The `devices` argument of `load`."""
 
+import copy
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,8 @@ import pytest
 from onnx_builders import assert_same, model, node, port, values, weight
 
 import tensorsan as ts
+from tensorsan import backend
+from tools import node_suite
 
 pytestmark = pytest.mark.package
 
@@ -32,6 +35,26 @@ def test_threads_share_the_devices():
 def test_a_fault_names_its_row_of_the_whole_batch():
     with pytest.raises(ts.FindingError, match=r"embed, element \[3\]"):
         ts.load(LOOKUP, devices=TWO).run(np.array([0, 1, 2, 100]))
+
+
+def with_open_batch(source):
+    opened = copy.deepcopy(source)
+    del opened.graph.value_info[:]
+    for value in [*opened.graph.input, *opened.graph.output]:
+        for size in value.type.tensor_type.shape.dim[:1]:
+            size.dim_param = f"n{size.dim_value}"
+    return opened
+
+
+@pytest.mark.parametrize("change", [lambda source: source, with_open_batch], ids=["fixed", "open batch"])
+def test_the_node_tests_of_onnx_pass_on_devices_as_they_do_without(change):
+    def failure(case, **options):
+        return node_suite.failure_of(case, lambda source: backend.prepare(change(source), **options).run)
+
+    cases = node_suite.load_cases()
+    failed = [(case, error) for case in cases if (error := failure(case, devices=TWO))]
+    assert [f"{case.name}: {error}" for case, error in failed if not failure(case, threads=1)] == []
+    assert len(failed) < len(cases) / 10
 
 
 def test_refusals():
