@@ -1,12 +1,16 @@
 #include "compile/executable.h"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ir/builder.h"
 
 namespace tensorsan {
 namespace {
+
+// Each packs the weights again. Past these, runs share a program that takes every default as an argument.
+constexpr size_t kMostPrograms = 6;
 
 TensorType AssumedType(TensorType declared, bool names_hold) {
   if (!declared.shape) return declared;
@@ -109,13 +113,14 @@ std::vector<Tensor> Executable::Run(const std::vector<Tensor>& inputs, RunContex
   const auto takes_default = [&](size_t input) {
     return !inputs[input] && model_.inputs[input].default_value;
   };
-  if (std::ranges::any_of(always_given_, takes_default)) {
+  const auto run_with_defaults = [&](const auto& positions) {
     std::vector<Tensor> filled = inputs;
-    for (const size_t input : always_given_) {
+    for (const size_t input : positions) {
       if (takes_default(input)) filled[input] = model_.inputs[input].default_value;
     }
     return Run(filled, context);
-  }
+  };
+  if (std::ranges::any_of(always_given_, takes_default)) return run_with_defaults(always_given_);
   const bool names_hold = NamesHold(inputs);
   if (names_hold && !has_defaults_) return usual_->Run(inputs, context);
   Assumptions assumptions{.names_hold = names_hold};
@@ -124,6 +129,12 @@ std::vector<Tensor> Executable::Run(const std::vector<Tensor>& inputs, RunContex
     assumptions.given.push_back(static_cast<bool>(input));
     if (input) arguments.push_back(input);
   }
+  const auto has_room = [&] {
+    const std::lock_guard lock(mutex_);
+    return programs_.size() < kMostPrograms || programs_.contains(assumptions);
+  };
+  if (arguments.size() < inputs.size() && !has_room())
+    return run_with_defaults(std::views::iota(size_t{0}, inputs.size()));
   return ProgramFor(assumptions).Run(arguments, context);
 }
 

@@ -283,5 +283,39 @@ TEST_F(Programs, ANameThatLiesIsNotTrusted) {
   }
 }
 
+struct CountingBackend : Backend {
+  struct Evaluated : Runnable {
+    const Graph& graph() const override { return *model.graph; }
+    std::vector<Tensor> Run(const std::vector<Tensor>& arguments, RunContext& /*context*/) const override {
+      return EvaluateGraph(*model.graph, arguments);
+    }
+    Model model;
+  };
+
+  std::unique_ptr<Runnable> Compile(Model model, kernels::Isa /*isa*/) override {
+    ++programs;
+    auto program = std::make_unique<Evaluated>();
+    program->model = std::move(model);
+    return program;
+  }
+  int programs = 0;
+};
+
+TEST_F(Programs, OverriddenDefaultsMakeOnlyAFewPrograms) {
+  Model model{.graph = Parse(R"(graph(%a: f32[], %b: f32[], %c: f32[], %d: f32[], %e: f32[]) {
+    %sum = Sum(%a, %b, %c, %d, %e)  return %sum })")};
+  for (const Value* argument : model.graph->arguments())
+    model.inputs.push_back({argument->name, argument->type, Tensor::Scalar(0.0F)});
+  CountingBackend backend;
+  Executable executable(model, BestIsa(), &backend);
+  for (int given = 0; given < 32; ++given) {
+    std::vector<Tensor> inputs;
+    for (int bit = 1; bit < 32; bit *= 2)
+      inputs.push_back((given & bit) != 0 ? Tensor::Scalar(static_cast<float>(bit)) : Tensor());
+    EXPECT_EQ(executable.Run(inputs, context_)[0].FloatAt(0), given);
+  }
+  EXPECT_EQ(backend.programs, 7);
+}
+
 }  // namespace
 }  // namespace tensorsan::testing
