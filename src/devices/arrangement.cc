@@ -11,7 +11,7 @@ constexpr double kLeastGainOfFilling = 1.05;
 
 using DeviceLists = std::vector<std::vector<int64_t>>;
 
-std::string Bytes(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
+std::string SizeText(int64_t bytes) { return FormatBytes(static_cast<double>(bytes)); }
 
 class Arranger {
  public:
@@ -116,11 +116,12 @@ class Arranger {
     const DeviceLists all = Grouped(offers_.size());
     Assignment assignment = Spread(PlacesOf(all));
     if (assignment.obstacle.empty()) return Settle(all, std::move(assignment));
-    const auto free_bytes = [](const Offer& offer) { return Bytes(offer.capacity.free_bytes); };
-    throw Error(ErrorKind::kLimit,
-                Format("its {} of weights do not fit the devices, which have {} free: {}",
-                       Bytes(workload_.weight_bytes), Join(offers_, " + ", free_bytes), assignment.obstacle),
-                "give the devices larger budgets, or add devices");
+    const auto free_bytes = [](const Offer& offer) { return SizeText(offer.capacity.free_bytes); };
+    throw Error(
+        ErrorKind::kLimit,
+        Format("its {} of weights do not fit the devices, which have {} free: {}",
+               SizeText(workload_.weight_bytes), Join(offers_, " + ", free_bytes), assignment.obstacle),
+        "give the devices larger budgets, or add devices");
   }
 
   const Workload& workload_;
