@@ -11,6 +11,8 @@
 #include "containers.h"
 #include "excursion.h"
 #include "loaded_model.h"
+#include "ops/quantization.h"
+#include "ops/quantized_products.h"
 #include "report.h"
 #include "session/fuzz.h"
 #include "session/merged_runs.h"
@@ -124,6 +126,13 @@ nb::dict ValuesOf(const Model& model, const std::vector<Tensor>& inputs) {
   return values;
 }
 
+bool Quantizes(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes(), [](const Node* node) {
+    return node->IsOneOf<QuantizeLinear, DynamicQuantizeLinear, QLinearMatMul, QLinearConv>() ||
+           std::ranges::any_of(node->regions(), [](const auto& region) { return Quantizes(*region); });
+  });
+}
+
 // Gives the evidence and the outputs, which are none if a fault stopped the run.
 nb::tuple Examine(const LoadedModel& model, const nb::dict& values, const nb::tuple& options) {
   const Ports& ports = model.ports();
@@ -209,6 +218,8 @@ Report ReportOf(const LoadedModel& model, const nb::list& findings, const nb::li
 
 void BindEvidence(nb::module_& module) {
   using namespace nb::literals;
+  module.def("quantizes",
+             [](const LoadedModel& model) { return Quantizes(*model.session()->model().graph); });
   module.def("examine", Examine);
   module.def("fuzz", FuzzCases);
   module.def("report_of", ReportOf, "model"_a, "findings"_a, "headroom"_a, "loss_scales"_a.none(), "ranges"_a,

@@ -191,7 +191,8 @@ def fuzz(
         raise InvalidError(
             f"the seed is {seed!r}", f"give a whole number from 0 up, and below 2**{SEED_BITS}"
         )
-    shards = min(shards or -(-cases // _CASES_IN_A_SHARD), cases)
+    cases = int(cases)
+    shards = int(min(shards or -(-cases // _CASES_IN_A_SHARD), cases))
     options = _options(tolerance, precision, clamp, backward)
     session = load(model, signature)
     report_of(session, Tally(), suppressions=suppressions)  # Refuses a bad file.
@@ -206,7 +207,7 @@ def fuzz(
         tally.add(Case((tally.runs,), starts[-1], name=name), evidence)
         tally.runs += 1
     bounds = [f"{name}={low}:{high}" for name, (low, high) in (ranges or {}).items()]
-    search = Search(starts, options, int(cases), int(shards), int(seed), _sizes(dims), bounds)
+    search = Search(starts, options, cases, shards, int(seed), _sizes(dims), bounds)
     searched = search.searched_ranges(session)
 
     init()

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import _core
 from .._errors import Error, LimitError
-from .._session import Session
+from .._session import Port, Session
 from ._rows import Rows
 from ._tally import FLOAT16, Case, Key, Tally, findings_of
 
@@ -18,20 +18,28 @@ if TYPE_CHECKING:
     from .._core import CheckRow, Evidence, FindingFields
 
 
-def _smaller_rows(batch: list[int], outputs: list[Any]) -> list[list[int]]:
+def _has_rows_first(port: Port, output: Any, count: int) -> bool:
+    is_fixed = port.shape is not None and any(isinstance(size, int) for size in port.shape[:1])
+    return isinstance(output, np.ndarray) and output.shape[:1] == (count,) and not is_fixed
+
+
+def _smaller_rows(batch: list[int], ports: Sequence[Port], outputs: list[Any]) -> list[list[int]]:
     """Groups the rows whose outputs are less than half the batch's largest, by their power of two.
 
     The screen sees underflow as a change relative to the largest output, at half the tolerance. So a large
     row can hide a small one's, but not that of a row of its own size.
     """
     levels = []
-    for output in outputs:
-        if isinstance(output, np.ndarray) and output.dtype.kind in "fV" and output.shape[:1] == (len(batch),):
-            sizes = np.abs(output.astype(np.float64)).reshape(len(batch), output.size // len(batch))
-            peaks = sizes.max(axis=1, initial=0, where=np.isfinite(sizes))
-            if peaks.any():
-                with np.errstate(divide="ignore"):
-                    levels.append(np.floor(np.log2(peaks.max() / peaks)).tolist())
+    for port, output in zip(ports, outputs, strict=True):
+        if isinstance(output, np.ndarray) and output.dtype.kind not in "fV":
+            continue
+        if not _has_rows_first(port, output, len(batch)):
+            return [[row] for row in batch]  # Their sizes are unknown.
+        sizes = np.abs(output.astype(np.float64)).reshape(len(batch), output.size // len(batch))
+        peaks = sizes.max(axis=1, initial=0, where=np.isfinite(sizes))
+        if peaks.any():
+            with np.errstate(divide="ignore"):
+                levels.append(np.floor(np.log2(peaks.max() / peaks)).tolist())
     groups: dict[tuple[float, ...], list[int]] = {}
     for row, *level in zip(batch, *levels, strict=True):
         if any(level):
@@ -68,9 +76,11 @@ class _Narrowing:
                 if key not in alone or finding["is_error"] > alone[key]:
                     self._add_joint(case, key, finding)
             return
+        if not evidence["headroom"]:  # Then any run will do for the page, and a batch may be large.
+            case = self._case(batch[:1], self._rows.feeds(batch[:1]))
         self.tally.add(case, evidence)
         if not is_even and any(element == FLOAT16 for _, element, _ in evidence["headroom"]):
-            for group in _smaller_rows(batch, outputs):
+            for group in _smaller_rows(batch, self._session.outputs, outputs):
                 self.check(group, is_even=True)
 
     def _check_alone(self, batch: list[int]) -> dict[tuple[Key, bool], bool]:
@@ -112,6 +122,9 @@ class _Narrowing:
 def check_rows(
     session: Session, rows: Rows, ids: Sequence[Any] | None, options: CheckRow, batch_size: int
 ) -> Tally:
+    # A quantiser collapses a tensor only as a whole, so a batch hides the collapse of one row.
+    if _core.quantizes(session._model):  # type: ignore[attr-defined]
+        batch_size = 1
     narrowing = _Narrowing(session, rows, ids, options)
     with contextlib.suppress(_Refused):
         for batch in rows.batches(batch_size):

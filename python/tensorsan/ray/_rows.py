@@ -51,11 +51,13 @@ def match_columns(
     return matched
 
 
-def _dense(cell: Any) -> Array:
+def _dense(cell: Any, port: Port) -> Array:
     """Arrow's nested lists come as arrays of arrays."""
     array = np.asarray(cell, object if isinstance(cell, str | bytes) else None)
-    if array.dtype == object and array.size and isinstance(array.flat[0], np.ndarray | list):
-        items = [_dense(item) for item in array.flat]
+    if array.dtype == object and not array.size:  # Arrow has no type for lists that are all empty.
+        return array.astype(port.dtype)
+    if array.dtype == object and isinstance(array.flat[0], np.ndarray | list):
+        items = [_dense(item, port) for item in array.flat]
         return np.stack(items).reshape(array.shape + items[0].shape)
     return array
 
@@ -122,8 +124,8 @@ class Rows:
             return None
         try:
             if port.kind == "tensor":
-                return _dense(cell)
-            return [_dense(item) for item in cell] if port.kind == "sequence" else dict(cell)
+                return _dense(cell, port)
+            return [_dense(item, port) for item in cell] if port.kind == "sequence" else dict(cell)
         except (TypeError, ValueError) as error:
             raise InvalidError(
                 f"the value for the input {port.name!r} is no {port.kind}: {error}",

@@ -121,8 +121,8 @@ def mapped(
         fn_args=arguments,
         batch_size=None,
         batch_format="pyarrow",
-        num_cpus=threads,
-        compute=ray.data.TaskPoolStrategy(size=workers),
+        num_cpus=int(threads),  # Ray refuses NumPy's integers.
+        compute=ray.data.TaskPoolStrategy(size=workers and int(workers)),
     )
 
 

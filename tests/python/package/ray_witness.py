@@ -1,4 +1,4 @@
-"""The sitecustomize of the test cluster's processes. It logs what workers do, and can halt one in mid-task."""
+"""The sitecustomize of the test cluster. It logs what workers do, and can halt one in mid-task."""
 
 import json
 import os

@@ -139,6 +139,46 @@ def test_a_large_row_does_not_hide_the_underflow_of_a_small_one():
     assert summary(report) == summary(ts.check(square(), samples=x[:, None], precision="fp16"))
 
 
+@pytest.mark.parametrize("layers", [2, 8])
+def test_nor_does_it_in_an_output_whose_first_axis_is_not_the_batch(layers):
+    nodes = [node("Mul", ["x", "x"], ["squares"], name="square"), node("Mul", ["squares", "ones"], ["y"])]
+    proto = model(nodes, [port("x", ["n"])], weights=[weight("ones", np.ones((layers, 1), np.float32))])
+    x = np.ones(8, np.float32)
+    x[5] = 1e-4
+    report = checked(proto, {"x": x}, precision="fp16")
+    assert [(f.kind, f.sample) for f in report.errors] == [("underflow", "row 5")]
+    assert summary(report) == summary(ts.check(proto, samples=x[:, None], precision="fp16"))
+
+
+def quantised(form):
+    """The node `encode` makes codes of the input, or of its product with a weight."""
+    weights = [weight("scale", np.float32(0.1)), weight("zero", np.int8(0))]
+    dtype, coding = np.float32, ["scale", "zero"]
+    if form == "static":
+        nodes = [node("QuantizeLinear", ["x", *coding], ["codes"], name="encode")]
+    elif form == "dynamic":
+        weights, coding = [], ["own_scale", "own_zero"]
+        nodes = [node("DynamicQuantizeLinear", ["x"], ["codes", *coding], name="encode")]
+    else:
+        dtype = np.int8
+        weights.append(weight("w", np.eye(8, dtype=np.int8)))
+        nodes = [node("QLinearMatMul", ["x", *coding, "w", *coding, *coding], ["codes"], name="encode")]
+    nodes.append(node("DequantizeLinear", ["codes", *coding], ["y"]))
+    return model(nodes, [port("x", ["n", 8], dtype)], weights=weights)
+
+
+@pytest.mark.parametrize(
+    ("form", "usual", "collapsing"),
+    [("static", 1, [0.01] * 8), ("dynamic", 1, [1] * 5 + [0.001] * 3), ("product", 10, [1] * 8)],
+)
+def test_other_rows_do_not_change_what_a_quantiser_does_to_one(form, usual, collapsing):
+    x = np.tile(np.arange(1.0, 9) * usual, (8, 1))
+    x[5] = collapsing
+    report = checked(quantised(form), {"x": x})
+    assert summary(report) == summary(ts.check(quantised(form), samples=x[:, None]))
+    assert [(f.kind, f.sample) for f in report.findings] == [("saturation", "row 5")]
+
+
 def test_gradients_and_loss_scales_merge():
     proto = model([node("Sqrt", ["x"], ["y"], name="root")], [port("x", ["n"])])
     x = np.float32([4, 0, 1e-3, 0, 900])
@@ -162,6 +202,20 @@ def test_a_tally_does_not_grow_when_every_row_is_bad():
     tallies = [tally_of(session, {"x": np.full((n, 64), -1, np.float32)}) for n in (8, 200)]
     assert report_of(session, tallies[1]).errors[0].runs == 200
     assert len(pickle.dumps(tallies[1])) == len(pickle.dumps(tallies[0]))
+
+
+def test_a_clean_block_sends_the_driver_one_row():
+    session = ts.load(gated_log(), threads=1)
+    x = np.ones((64, 1000), np.float32)
+    assert len(pickle.dumps(tally_of(session, {"x": x}, batch_size=64))) < 2 * x[0].nbytes
+
+
+def test_an_empty_list_of_no_type_is_an_empty_tensor():
+    """Arrow knows no type for a block whose lists are all empty."""
+    nodes = [node("ReduceSum", ["x", "last"], ["sum"]), node("Div", ["sum", "sum"], ["y"], name="share")]
+    proto = model(nodes, [port("x", ["n", "length"])], weights=[weight("last", [1])])
+    report = checked(proto, {"x": ragged([np.ones(2), np.empty(0, object)])})
+    assert [(f.node, f.sample) for f in report.errors] == [("share", "row 1")]
 
 
 @pytest.mark.parametrize(

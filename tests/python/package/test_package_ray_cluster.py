@@ -1,5 +1,6 @@
 """tensorsan.ray on real Ray: a cluster of two nodes on loopback, and the local Ray that it starts itself."""
 
+import gc
 import json
 import os
 import shutil
@@ -196,6 +197,37 @@ def test_shards_add_up_to_searches_in_one_process_whatever_the_workers(cluster):
     assert first.runs == 201
 
 
+def test_empty_blocks_do_not_shift_the_rows_and_counts_may_be_numpy_integers(data):
+    items = [{"id": i, "x": [-1.0 if i == 77 else 1.0]} for i in range(100)]
+    rest = data.from_items(items, override_num_blocks=10).filter(lambda row: row["id"] % 50 >= 25)
+    counts = {"threads": np.int64(1), "workers": np.int64(2)}
+    report = tensorsan.ray.check_dataset(gated_log(), rest, id_column="id", batch_size=np.int64(4), **counts)
+    assert (report.runs, [(f.runs, f.sample) for f in report.findings]) == (50, [(1, "row 27 (id=77)")])
+    assert tensorsan.ray.fuzz(gated_log(), cases=np.int64(5), shards=np.int64(2), **counts).runs == 5
+
+
+def test_the_model_leaves_the_object_store_after_a_check(data, monkeypatch):
+    import ray
+
+    parcels, put = [], ray.put
+    held = ray._private.worker.global_worker.core_worker.get_all_reference_counts
+
+    def noting_put(value, **options):
+        reference = put(value, **options)
+        if isinstance(value, tensorsan.ray._parcel.Parcel):
+            parcels.append(reference.hex().encode())
+            assert parcels[0] in held()
+        return reference
+
+    def is_released():
+        gc.collect()
+        return parcels[0] not in held()
+
+    monkeypatch.setattr(ray, "put", noting_put)
+    tensorsan.ray.check_dataset(gated_log(), data.from_items([{"x": [1.0]}]))
+    wait_for(is_released)
+
+
 def test_mistakes_are_refused_on_the_driver(cluster, data):
     dataset = data.from_items([{"x": [1.0], "y": 0}])
     for command, options, phrase in [
@@ -238,7 +270,7 @@ LOCAL = """
     print(json.dumps({
         "nodes": [finding.node for finding in report.errors],
         "hosts": sorted({end.ip for one in sockets for end in (one.laddr, one.raddr) if end}),
-        "commands": [process.info["cmdline"] for process in psutil.process_iter(["cmdline"]) if process in family],
+        "commands": [one.info["cmdline"] for one in psutil.process_iter(["cmdline"]) if one in family],
         "pids": [process.pid for process in family],
         "usage_stats": usage_stats_enabled(),
     }))
