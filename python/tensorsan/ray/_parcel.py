@@ -107,7 +107,8 @@ class Shipment:
         import ray
 
         key = self._reference.hex()  # The reference itself would keep the parcel in the store.
-        _sessions[key] = _sessions.pop(key, None) or ray.get(self._reference).open(self._threads)
+        kept = _sessions.pop(key, None)
+        _sessions[key] = kept or ray.get(self._reference).open(self._threads)
         if len(_sessions) > _MODELS_KEPT:
             del _sessions[next(iter(_sessions))]
         return _sessions[key]
