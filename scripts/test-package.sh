@@ -23,6 +23,7 @@ feed = {session.get_inputs()[0].name: json.loads((example / "empty_text.json").r
 assert session.run(None, feed)[0].shape[1] == 3
 assert tensorsan.check(example / "model.onnx", feed).errors
 package = pathlib.Path(tensorsan.__file__).parent
+assert (package / "ray/__init__.py").exists()
 assert package.is_relative_to(sys.prefix) and (package / "py.typed").exists() and (package / "_core.pyi").exists()'
 
   # Beyond what it carries, it may need only the libraries that the manylinux standard promises.

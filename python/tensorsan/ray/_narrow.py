@@ -123,7 +123,7 @@ def check_rows(
     session: Session, rows: Rows, ids: Sequence[Any] | None, options: CheckRow, batch_size: int
 ) -> Tally:
     # A quantiser collapses a tensor only as a whole, so a batch hides the collapse of one row.
-    if _core.quantizes(session._model):  # type: ignore[attr-defined]
+    if _core.quantizes(session._model):
         batch_size = 1
     narrowing = _Narrowing(session, rows, ids, options)
     with contextlib.suppress(_Refused):
