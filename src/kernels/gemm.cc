@@ -107,7 +107,9 @@ class BlockProduct {
     const int64_t row_bytes = loops_.panel_width * ElementBytes(operands_);
     const int64_t step =
         next == nullptr ? 0 : std::min<int64_t>(CeilDivide(row_bytes, tiles.size()), kCacheLine);
-    const auto* prefetch = static_cast<const std::byte*>(next == nullptr ? scratch_.b.data() : next);
+    // With nothing to fetch, it must still name a page in use. On Zen 1, each prefetch from one that was
+    // never touched walks the page tables.
+    const auto* prefetch = static_cast<const std::byte*>(next == nullptr ? scratch_.pointers.data() : next);
 
     const int64_t tile_count = CeilDivide(shape_.m, kTileRows);
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
