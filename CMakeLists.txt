@@ -37,6 +37,10 @@ tensorsan_room(capi USES session TESTED_AS tensorsan_shared)
 tensorsan_check_rooms()
 # The sanitized presets compile a room's files in batches. These differ in their instruction sets.
 set_target_properties(tensorsan_kernels PROPERTIES UNITY_BUILD OFF)
+if(TENSORSAN_SANITIZERS MATCHES "thread" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # TSan cannot see Asio's fences, which can only make it report more.
+  target_compile_options(tensorsan_serve PRIVATE -Wno-tsan)
+endif()
 include(cmake/SharedLibrary.cmake)
 include(cmake/Fuzz.cmake)
 

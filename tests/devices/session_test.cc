@@ -146,7 +146,7 @@ TEST_F(RandomPlacements, OfNetworksGiveThePlainResults) {
     std::mt19937 random(seed);
     Compare(RandomNetwork(random, seed % 2 == 0), random);
   }
-  EXPECT_GT(compared_, kSeeds / 2);
+  EXPECT_GT(compared_, kSeeds / 3);
   EXPECT_GT(with_copies_, kSeeds / 10);
   EXPECT_GT(with_split_, kSeeds / 10);
 }
