@@ -11,8 +11,9 @@ std::optional<int64_t> ParseByteCount(std::string_view text) {
   const size_t digits = text.find_first_not_of("0123456789.");
   if (digits == std::string_view::npos) return std::nullopt;
   double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + digits, number);
-  if (error != std::errc() || end != text.data() + digits) return std::nullopt;
+  const std::string_view amount = text.substr(0, digits);
+  const auto [end, error] = std::from_chars(amount.data(), amount.data() + amount.size(), number);
+  if (error != std::errc() || end != amount.data() + amount.size()) return std::nullopt;
   std::string unit(text.substr(digits + (text[digits] == ' ' ? 1 : 0)));
   for (char& letter : unit) letter = static_cast<char>(std::toupper(static_cast<unsigned char>(letter)));
   const size_t power = std::string_view("KMGT").find(unit[0]);

@@ -109,7 +109,7 @@ class BlockProduct {
         next == nullptr ? 0 : std::min<int64_t>(CeilDivide(row_bytes, tiles.size()), kCacheLine);
     // With nothing to fetch, it must still name a page in use. On Zen 1, each prefetch from one that was
     // never touched walks the page tables.
-    const auto* prefetch = static_cast<const std::byte*>(next == nullptr ? scratch_.pointers.data() : next);
+    const auto* prefetch = static_cast<const std::byte*>(next == nullptr ? &scratch_.pointers : next);
 
     const int64_t tile_count = CeilDivide(shape_.m, kTileRows);
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {

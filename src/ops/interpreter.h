@@ -77,7 +77,7 @@ Data RunNode(Machine& machine, const Node& node, const Data& operands) {
   if (node.As<Loop>() != nullptr) return RunLoop(machine, node, operands);
   // What else a machine carries cannot be cut into rows, so it takes the batch whole.
   if constexpr (std::is_same_v<typename Machine::Datum, Tensor>) {
-    if (const auto* replicate = node.As<Replicate>())
+    if (const auto* replicate = node.As<Replicate>())  // NOLINTNEXTLINE(performance-unnecessary-value-param)
       return replicate->Run(operands, [&](Data part) { return machine.RunRegion(node, 0, std::move(part)); });
   }
   if (node.IsOneOf<Fused, Launch, Replicate>()) return RunWithCaptures(machine, node, 0, operands);

@@ -16,6 +16,7 @@
 
 #include "serve/http_reader.h"
 
+// NOLINTBEGIN(bugprone-unused-return-value): Asio also returns the code that it stores in its argument.
 namespace tensorsan::serve {
 namespace {
 
@@ -354,3 +355,4 @@ void HttpServer::Drain() {
 }
 
 }  // namespace tensorsan::serve
+// NOLINTEND(bugprone-unused-return-value)

@@ -81,16 +81,16 @@ std::string RandomNetwork(std::mt19937& random, bool coupled) {
         "%p{0} = MatMul(%v{2}, %w{3}) %v{0} = Softmax(%p{0})",
         "%p{0} = MatMul(%v{1}, %w{3}) %q{0} = Sigmoid(%p{0}) %v{0} = Sub(%q{0}, %v{2})",
         "%v{0} = Max(%v{1}, %v{2})",
-        "%s{0} = Shape(%v{2}) %c{0} = ConstantOfShape(%s{0}) {{value = f32[1] 0.5}} %v{0} = Mul(%v{1}, "
-        "%c{0})",
+        ("%s{0} = Shape(%v{2}) %c{0} = ConstantOfShape(%s{0}) {{value = f32[1] 0.5}} "
+         "%v{0} = Mul(%v{1}, %c{0})"),
         "%m{0} = ReduceSum(%v{2}, %zero) %t{0} = Tanh(%m{0}) %v{0} = Add(%v{1}, %t{0})",
         "%d{0} = RandomUniformLike(%v{2}) {{stream = {0}}} %v{0} = Mul(%v{1}, %d{0})",
-        "%z{0} = NonZero(%v{2}) %s{0} = Size(%z{0}) %c{0} = Cast(%s{0}) {{to = f32}} %t{0} = Tanh(%c{0}) "
-        "%v{0} = Mul(%v{1}, %t{0})",
-        "%m{0} = ReduceSum(%v{2}) {{keepdims = 0}} %h{0} = Constant f32[] 0.37 %g{0} = Greater(%m{0}, %h{0}) "
-        "%v{0} = If(%g{0}) region() captures(%a = %v{1}, %b = %w{3}) {{ %p = MatMul(%a, %b) %t = Sin(%p) "
-        "return %t }} "
-        "region() captures(%a = %v{2}) {{ return %a }}"};
+        ("%z{0} = NonZero(%v{2}) %s{0} = Size(%z{0}) %c{0} = Cast(%s{0}) {{to = f32}} %t{0} = Tanh(%c{0}) "
+         "%v{0} = Mul(%v{1}, %t{0})"),
+        ("%m{0} = ReduceSum(%v{2}) {{keepdims = 0}} %h{0} = Constant f32[] 0.37 "
+         "%g{0} = Greater(%m{0}, %h{0}) %v{0} = If(%g{0}) "
+         "region() captures(%a = %v{1}, %b = %w{3}) {{ %p = MatMul(%a, %b) %t = Sin(%p) return %t }} "
+         "region() captures(%a = %v{2}) {{ return %a }}")};
     const int near = i - 1;
     const int far = random() % i;
     const int weight = random() % count;
