@@ -12,4 +12,5 @@ if (($# == 0)); then
   scripts/test-serving.sh -k "not soak"  # The soak runs below.
 fi
 use_python apps
+export TF_ENABLE_ONEDNN_OPTS=1  # TensorFlow turns it on only for some CPUs, and has no NCHW without it.
 exec "$PYTHON" -m pytest -q -m heavy "$@"
