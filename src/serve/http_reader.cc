@@ -11,6 +11,8 @@ namespace http = boost::beast::http;
 using Code = boost::beast::error_code;
 using Text = boost::beast::string_view;
 
+constexpr std::string_view kLastChunk = "0\r\n\r\n";
+
 std::string_view View(Text text) { return {text.data(), text.size()}; }
 
 HttpResponse RefusalOfHeader() {
@@ -116,6 +118,8 @@ HttpReader::Step HttpReader::Parse(std::string_view& bytes) {
   Parser& parser = *parser_;
   while (!bytes.empty() && !parser.is_done()) {
     const bool in_header = !parser.is_header_done();
+    // So many bytes are still to come, and Beast asserts that it has them when it looks at the end again.
+    if (!in_header && parser.chunked() && bytes.size() < kLastChunk.size()) break;
     Code code;
     const size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), code);
     bytes.remove_prefix(used);

@@ -176,6 +176,7 @@ TEST(HttpReader, GivesTheSameRequestsHoweverTheBytesAreCut) {
   const std::string stream =
       "POST /a HTTP/1.1\r\nContent-Length: 3\r\n\r\nabc\r\n"
       "POST /b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x=y\r\nde\r\n1\r\nf\r\n0\r\nT: 1\r\n\r\n"
+      "POST /empty HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
       "GET /c HTTP/1.0\r\n\r\n";
   MemoryBudget budget(100);
   for (size_t piece = 1; piece <= stream.size(); ++piece) {
@@ -188,7 +189,7 @@ TEST(HttpReader, GivesTheSameRequestsHoweverTheBytesAreCut) {
         seen += request.target + request.body;
       }
     }
-    ASSERT_EQ(seen, "/aabc/bdef/c") << piece;
+    ASSERT_EQ(seen, "/aabc/bdef/empty/c") << piece;
   }
   EXPECT_EQ(budget.used(), 0);
 }
