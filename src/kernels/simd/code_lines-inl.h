@@ -31,7 +31,9 @@ void SlideLines(const DepthwiseLines& given) {
   const int64_t channels = job.channels;
   const Vector padding = CodesAsFloats<kSigned>(job.padding);
   const Vector weight_zero = hn::ConvertTo(kFloats, hn::LoadU(kIntegers, &job.terms->zeros[job.column]));
-  CodeColumn weights[3];
+  // An implicit constructor would not be compiled for this target, and NEON's vectors need one that is.
+  const CodeColumn blank{{Zeros(), Zeros(), Zeros()}};
+  CodeColumn weights[3] = {blank, blank, blank};
   Vector start = Zeros();  // Takes the data's zero point off.
   TENSORSAN_UNROLL
   for (int tap = 0; tap < 9; ++tap) {
