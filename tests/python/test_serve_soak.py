@@ -106,4 +106,5 @@ def test_a_short_soak(tensorsan, tmp_path):
 def test_memory_is_flat_over_a_minutes_soak(tensorsan, tmp_path, checks):
     memory, rerun = soak(tensorsan, tmp_path, 60, checks=checks)
     assert rerun > 0
-    assert max(memory[6:]) <= 1.05 * max(memory[:6])
+    # It rises in a few steps of about 1 MiB, at no fixed times, and then stays level.
+    assert max(memory[6:]) <= max(memory[:6]) + (2 << 20)
