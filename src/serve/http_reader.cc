@@ -119,7 +119,8 @@ HttpReader::Step HttpReader::Parse(std::string_view& bytes) {
   while (!bytes.empty() && !parser.is_done()) {
     const bool in_header = !parser.is_header_done();
     // So many bytes are still to come, and Beast asserts that it has them when it looks at the end again.
-    if (!in_header && parser.chunked() && bytes.size() < kLastChunk.size()) break;
+    if (!in_header && parser.chunked() && bytes.size() < kLastChunk.size() && bytes.starts_with("0\r\n"))
+      break;
     Code code;
     const size_t used = parser.put(boost::asio::const_buffer(bytes.data(), bytes.size()), code);
     bytes.remove_prefix(used);
